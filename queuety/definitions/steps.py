@@ -1,0 +1,193 @@
+"""The model of steps: one immutable class for each kind."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal, TypeAlias, TypeVar, dataclass_transform
+
+from queuety.definitions.expressions import Expression
+
+T = TypeVar("T")
+Location: TypeAlias = tuple[str | int, ...]
+Need: TypeAlias = int | Literal["all"]  # `any` is 1
+
+PRIORITIES = {"urgent": 0, "high": 1, "normal": 2, "low": 3}
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True, eq_default=False)
+def model(cls: type[T]) -> type[T]:
+    """Models are immutable, and compare by identity so that they are cheap keys."""
+    return dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
+
+
+@model
+class Policy:
+    """How a handler's task is run: the step's keys over `config()` over `defaults`."""
+
+    queue: str = "default"
+    priority: int = PRIORITIES["normal"]
+    max_attempts: int = 3
+    backoff: float | tuple[float, ...] = 2.0  # a base to double, or exact delays
+    timeout: float | None = None
+    concurrency_group: Expression | None = None
+    concurrency_limit: int | None = None
+    cost_units: float = 1
+
+
+@model
+class Step:
+    kind: ClassVar[str]  # its key in YAML
+
+    location: Location  # in the document, such as ("steps", 1, "parallel", 0)
+    path: str  # the location as text, unique in the definition; runs store it
+    name: str
+    condition: Expression | None = None
+    save_as: str | None = None
+    catch: Steps | None = None
+    compensate: Steps | None = None
+    depends_on: tuple[int, ...] = ()  # in a parallel group, the positions of siblings
+
+    def children(self) -> tuple[Step, ...]:
+        """The steps that this kind holds, without `catch` and `compensate`."""
+        return ()
+
+    def walk(self) -> Iterator[Step]:
+        yield self
+        for step in (*self.children(), self.catch, self.compensate):
+            if step is not None:
+                yield from step.walk()
+
+
+@model
+class Call(Step):
+    kind = "call"
+    handler: str  # as written
+    method: Literal["handle", "allows"] = "handle"  # `allows` makes it a guard
+    arguments: Mapping[str, Expression] = field(default_factory=dict)  # `with`
+    policy: Policy
+
+
+@model
+class Set(Step):
+    kind = "set"
+    values: Expression
+
+
+@model
+class Unset(Step):
+    kind = "unset"
+    keys: tuple[str, ...]
+
+
+@model
+class Steps(Step):
+    """Also stands for each bare list of steps: a body, a `catch`, an action."""
+
+    kind = "steps"
+    steps: tuple[Step, ...]
+
+    def children(self) -> tuple[Step, ...]:
+        return self.steps
+
+
+@model
+class Switch(Step):
+    kind = "switch"
+    cases: tuple[Step, ...]
+
+    def children(self) -> tuple[Step, ...]:
+        return self.cases
+
+
+@model
+class Parallel(Step):
+    kind = "parallel"
+    branches: tuple[Step, ...]
+    need: Need = "all"
+
+    def children(self) -> tuple[Step, ...]:
+        return self.branches
+
+
+@model
+class ForEach(Step):
+    kind = "for_each"
+    items: Expression
+    body: Steps
+    item_name: str = "item"
+    concurrency: int | None = None
+    need: Need = "all"
+
+    def children(self) -> tuple[Step, ...]:
+        return (self.body,)
+
+
+@model
+class Repeat(Step):
+    kind = "repeat"
+    body: Steps
+    until: Expression | None = None
+    while_: Expression | None = None
+    max_iterations: int = 1000
+
+    def children(self) -> tuple[Step, ...]:
+        return (self.body,)
+
+
+@model
+class Delay(Step):
+    kind = "delay"
+    until: Expression  # gives a duration or a timestamp
+
+
+@model
+class WaitFor(Step):
+    kind = "wait_for"
+    events: tuple[str, ...]
+    listed: bool  # written as a list, so the output is {event: payload}
+    need: Need = "all"
+    match: Expression | None = None
+    timeout: Expression | None = None  # gives a duration or a timestamp
+
+
+@model
+class Child(Step):
+    kind = "workflow"
+    workflow: str
+    payload: Expression
+
+
+@model
+class Start(Step):
+    kind = "start"
+    definition: str
+    payload: Expression
+    key: Expression | None = None
+
+
+@model
+class WaitForRuns(Step):
+    kind = "wait_for_runs"
+    runs: Expression
+    need: Need = "all"
+    timeout: Expression | None = None
+
+
+@model
+class Send(Step):
+    kind = "send"
+    event: Expression
+    target: Expression
+    payload: Expression
+
+
+@model
+class Stop(Step):
+    kind = "stop"
+
+
+@model
+class Fail(Step):
+    kind = "fail"
+    error: Expression  # gives a message, or a mapping with `type` and `message`

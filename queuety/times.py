@@ -1,0 +1,66 @@
+"""Durations and timestamps. Inside queuety both are seconds; users see text."""
+
+import re
+from datetime import UTC, datetime, timedelta
+
+from queuety.errors import InvalidInput
+
+_UNITS = {"d": 86400.0, "h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0.001}
+_PART = re.compile(r"(\d+(?:\.\d+)?) ?(ms|[dhms]) ?", re.ASCII)
+_NUMBER = re.compile(r"\d+(\.\d+)?", re.ASCII)
+MAX_DURATION = 1000 * 365 * 86400.0
+
+
+def parse_duration(value: object) -> float:
+    """Seconds, from `250ms`, `1h30m`, a number or a timedelta."""
+    seconds: float = -1.0
+    if isinstance(value, timedelta):
+        seconds = value.total_seconds()
+    elif isinstance(value, int | float) and not isinstance(value, bool):
+        seconds = value
+    elif isinstance(value, str) and 0 < len(text := value.strip()) < 100:
+        if _NUMBER.fullmatch(text):
+            seconds = float(text)
+        elif not _PART.sub("", text):
+            seconds = sum(float(count) * _UNITS[unit] for count, unit in _PART.findall(text))
+    if not 0 <= seconds <= MAX_DURATION:
+        raise InvalidInput(
+            f"{value!r} is not a duration. Write 250ms, 30s, 5m, 1h30m, 2d or a number of seconds."
+        )
+    return float(seconds)
+
+
+def parse_timestamp(value: str | datetime) -> float:
+    """Seconds since the epoch, from ISO 8601. A time with no offset is in UTC."""
+    try:
+        moment = datetime.fromisoformat(value) if isinstance(value, str) else value
+        return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).astimezone(UTC).timestamp()
+    except (ValueError, OverflowError):
+        raise InvalidInput(
+            f"{value!r} is not a timestamp. Write it as 2027-01-02T09:30:00Z."
+        ) from None
+
+
+def due_time(value: object, now: float) -> float:
+    """When a delay ends, given as a duration from `now` or as a timestamp."""
+    if isinstance(value, datetime) or (isinstance(value, str) and value[4:5] == "-"):
+        return parse_timestamp(value)
+    return now + parse_duration(value)
+
+
+def iso(seconds: float) -> str:
+    """Fixed width, so that two times compare rightly as text."""
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="microseconds")
+
+
+def format_duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.3g}ms" if seconds < 0.1 else f"{seconds * 1000:.0f}ms"
+    if seconds < 60:
+        return f"{seconds:.3g}s"
+    parts, rest = [], round(seconds)
+    for unit in "dhms":
+        count, rest = divmod(rest, int(_UNITS[unit]))
+        if count:
+            parts.append(f"{count}{unit}")
+    return "".join(parts[:2])

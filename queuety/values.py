@@ -1,0 +1,135 @@
+"""JSON values: their text, and the check that turns a Python object into one."""
+
+import dataclasses
+from collections.abc import Mapping
+from datetime import date, time
+from decimal import Decimal
+from enum import Enum
+from math import isfinite
+from pathlib import PurePath
+from typing import Any, TypeAlias
+from uuid import UUID
+
+import msgspec
+
+from queuety.errors import NotJson
+
+Json: TypeAlias = Any
+JsonObject: TypeAlias = dict[str, Any]
+
+MAX_DEPTH = 100
+MAX_INTEGER = 10**4000  # Python refuses to print an integer of over 4,300 digits
+
+encode = msgspec.json.Encoder().encode
+loads = msgspec.json.Decoder().decode
+
+
+def dumps(value: object) -> str:
+    """The text of a value that is known to be JSON; `to_json` makes it so."""
+    return encode(value).decode()
+
+
+def copy(value: Json) -> Json:
+    return loads(encode(value)) if isinstance(value, dict | list) else value
+
+
+def printable(text: str) -> str:
+    """Text that can be stored, even where it came with lone surrogates."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+class _Unfit(Exception):
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+        self.path: list[str] = []
+
+
+def to_json(value: object, name: str = "value") -> Json:
+    """A fresh copy of `value` in its JSON form. Errors give the path, starting with `name`."""
+    try:
+        return _convert(value, MAX_DEPTH)
+    except _Unfit as unfit:
+        path = "".join(unfit.path[::-1][:12])
+        raise NotJson(printable(f"{name}{path} {unfit.reason}")) from None
+
+
+def _convert(value: Any, depth: int) -> Json:
+    kind = type(value)
+    if kind is str:
+        if value.isascii() or printable(value) == value:
+            return value
+        raise _Unfit("holds a lone surrogate, which is not text")
+    if kind is int:
+        if -MAX_INTEGER < value < MAX_INTEGER:
+            return value
+        raise _Unfit("is an integer of over 4,000 digits")
+    if kind is float:
+        if isfinite(value):
+            return value
+        raise _Unfit(f"is {value}, which JSON cannot hold")
+    if value is None or kind is bool:
+        return value
+    if not depth:
+        raise _Unfit(f"is nested over {MAX_DEPTH} levels deep, or holds itself")
+    if kind is dict:
+        return _convert_mapping(value, depth - 1)
+    if kind is list:
+        return _convert_list(value, depth - 1)
+    return _convert(_simplify(value), depth - 1)
+
+
+def _convert_mapping(mapping: dict[Any, Any], depth: int) -> JsonObject:
+    result = {}
+    for key, item in mapping.items():
+        if type(key) is not str or not key.isascii():
+            text = _convert(key, depth)
+            if type(text) is not str:
+                raise _Unfit(f"has the key {key!r}, but JSON keys are text")
+            key = text
+        try:
+            result[key] = _convert(item, depth)
+        except _Unfit as unfit:
+            unfit.path.append(f".{key}" if key.isidentifier() else f"[{key!r}]")
+            raise
+    return result
+
+
+def _convert_list(items: list[Any], depth: int) -> list[Json]:
+    result: list[Json] = []
+    try:
+        for item in items:
+            result.append(_convert(item, depth))
+    except _Unfit as unfit:
+        unfit.path.append(f"[{len(result)}]")
+        raise
+    return result
+
+
+def _simplify(value: Any) -> object:
+    """One step from a richer type toward plain JSON."""
+    match value:
+        case Enum():
+            return value.value
+        case str():
+            return str.__str__(value)
+        case int():
+            return int(value)
+        case float():
+            return float(value)
+        case Mapping():
+            return dict(value)
+        case list() | tuple():
+            return list(value)
+        case date() | time():
+            return value.isoformat()
+        case UUID() | Decimal() | PurePath():
+            return str(value)
+        case msgspec.Struct():
+            return msgspec.structs.asdict(value)
+        case type():
+            pass
+        case _ if dataclasses.is_dataclass(value):
+            return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        case _ if hasattr(type(value), "model_dump"):
+            return value.model_dump(mode="json", by_alias=True)
+    raise _Unfit(f"is of type {type(value).__name__}, which JSON cannot hold")
