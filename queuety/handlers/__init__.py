@@ -1,0 +1,1 @@
+"""Users' code: importing it, filling its parameters and calling it."""

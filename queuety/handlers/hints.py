@@ -1,0 +1,54 @@
+"""Annotations, resolved one by one, so that a name which is missing spoils only its own."""
+
+import inspect
+import sys
+from collections.abc import Mapping
+from functools import cache
+from types import SimpleNamespace
+from typing import Any, Optional, get_type_hints
+
+# From 3.14, reading annotations evaluates them, unless they are asked for as forward references.
+if sys.version_info >= (3, 14):
+    from functools import partial
+
+    from annotationlib import Format, get_annotations
+
+    signature = partial(inspect.signature, annotation_format=Format.FORWARDREF)
+    _own_annotations = partial(get_annotations, format=Format.FORWARDREF)
+else:
+    signature = inspect.signature
+    _own_annotations = inspect.get_annotations
+
+
+def resolve(annotation: object, namespace: dict[str, Any]) -> Any:
+    """The type that an annotation names, or Any where there is none to be had."""
+    if annotation is inspect.Parameter.empty:
+        return Any
+    holder = SimpleNamespace(__annotations__={"it": annotation})
+    try:
+        # Separate locals stop `typing` from reusing what the same text meant in another module.
+        return get_type_hints(holder, namespace, {})["it"]
+    except Exception:
+        return Any
+
+
+def optional(annotation: Any) -> Any:
+    """What `when: date = None` means, though it doesn't say so."""
+    return Optional[annotation]  # noqa: UP045 - not every annotation supports `|`
+
+
+@cache
+def field_types(record: type) -> Mapping[str, Any]:
+    """The annotations of a class and its bases."""
+    return {
+        name: resolve(annotation, namespace)
+        for base in reversed(record.__mro__)
+        for namespace in [_namespace(base)]
+        for name, annotation in _own_annotations(base).items()
+    }
+
+
+def _namespace(record: type) -> dict[str, Any]:
+    module = getattr(sys.modules.get(record.__module__), "__dict__", {})
+    inner = {name: value for name, value in vars(record).items() if isinstance(value, type)}
+    return {**module, **inner, record.__name__: record}
