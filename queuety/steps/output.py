@@ -1,0 +1,50 @@
+"""What a command prints: its start goes to the log, and its end into the result."""
+
+import logging
+
+MAX_KEPT_BYTES = 1024 * 1024
+MAX_LOGGED_BYTES = 1024 * 1024
+MAX_LOGGED_LINES = 10_000
+
+log = logging.getLogger("queuety.steps.shell")
+
+
+class Output:
+    """One of a command's two streams, in bounded memory."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._size = 0
+        self._tail = bytearray()
+        self._open_line = b""
+        self._lines_logged = 0
+        self._log_is_full = False
+
+    @property
+    def text(self) -> str:
+        return self._tail.decode(errors="replace")
+
+    @property
+    def truncated(self) -> bool:
+        return self._size > MAX_KEPT_BYTES
+
+    def feed(self, data: bytes) -> None:
+        self._size += len(data)
+        self._tail += data
+        del self._tail[:-MAX_KEPT_BYTES]
+        if not self._log_is_full:
+            self._log_whole_lines(data)
+
+    def close(self) -> None:
+        if self._open_line:
+            self._log_whole_lines(b"\n")
+
+    def _log_whole_lines(self, data: bytes) -> None:
+        # A line is never split, as the halves of a secret would escape masking.
+        *lines, self._open_line = (self._open_line + data).split(b"\n")
+        for line in lines[: MAX_LOGGED_LINES - self._lines_logged]:
+            log.info("%s", line.removesuffix(b"\r").decode(errors="replace"))
+        self._lines_logged += len(lines)
+        if self._lines_logged > MAX_LOGGED_LINES or self._size > MAX_LOGGED_BYTES:
+            self._log_is_full, self._open_line = True, b""
+            log.warning("The rest of %s is not logged, as it is too long.", self._name)

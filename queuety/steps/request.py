@@ -1,0 +1,81 @@
+"""The `http` handler: its options and its result."""
+
+import re
+from typing import Any, TypedDict
+from uuid import NAMESPACE_URL, uuid5
+
+from queuety.errors import BadArgument, InvalidInput
+from queuety.steps.options import Scalar, checked, text_mapping, with_only
+from queuety.times import parse_duration
+from queuety.values import Json
+
+_TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+
+
+class HttpResult(TypedDict):
+    status: int
+    headers: dict[str, str]
+    body: Any
+
+
+@with_only
+async def http(
+    url: str,
+    method: str | None = None,
+    params: dict[str, Scalar | list[Scalar]] | None = None,
+    headers: dict[str, Scalar] | None = None,
+    json: Json = None,
+    form: dict[str, Scalar | list[Scalar]] | None = None,
+    body: str | None = None,
+    timeout: str | float = "30s",
+    ctx: Any = None,
+) -> HttpResult:
+    """Send one request. Faults that may pass fail the attempt, and the others fail the step."""
+    from queuety.steps.exchange import exchange  # httpx is slow to import
+
+    bodies = sum(each is not None for each in (json, form, body))
+    if bodies > 1:
+        raise BadArgument("Give only one of `json`, `form` and `body`.")
+    method = _method(method or ("POST" if bodies else "GET"))
+    fields = dict[str, Scalar | list[Scalar]] | None
+    status, response_headers, content = await exchange(
+        method,
+        checked("url", url, str),
+        params=checked("params", params, fields),
+        headers=_idempotency_header(method, ctx) | _headers(headers),
+        timeout=_seconds(timeout),
+        json=json,
+        data=checked("form", form, fields),
+        content=checked("body", body, str | None),
+    )
+    return HttpResult(status=status, headers=response_headers, body=content)
+
+
+def _method(method: object) -> str:
+    if not isinstance(method, str) or not _TOKEN.fullmatch(method):
+        raise BadArgument(f"`method` is {method!r}. Write one word, such as GET or POST.")
+    return method.upper()
+
+
+def _headers(given: object) -> dict[str, str]:
+    headers = {key.lower(): value.strip() for key, value in text_mapping("headers", given).items()}
+    for name, value in headers.items():
+        if not _TOKEN.fullmatch(name):
+            raise BadArgument("A name in `headers` is not one word. Write each as Name: value.")
+        if not (value.isascii() and value.isprintable()):
+            raise BadArgument(f"The header {name} must be one line of ASCII. Percent-encode it.")
+    return headers
+
+
+def _idempotency_header(method: str, ctx: Any) -> dict[str, str]:
+    """Lets a server that knows the header tell a retry from a second request."""
+    if ctx is None or method not in ("POST", "PATCH"):
+        return {}
+    return {"idempotency-key": str(uuid5(NAMESPACE_URL, ctx.key))}
+
+
+def _seconds(timeout: object) -> float:
+    try:
+        return parse_duration(timeout)
+    except InvalidInput as error:
+        raise BadArgument(f"`timeout`: {error}") from None
