@@ -1,0 +1,81 @@
+"""The canonical form of a document: all that decides its behaviour, and nothing else."""
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping
+from typing import TypeAlias
+
+from queuety.values import Json, JsonObject
+
+KINDS = ("workflow", "machine", "resources")
+
+Tidy: TypeAlias = Callable[[Json], Json]
+
+
+def kind_of(document: JsonObject) -> str:
+    return next(kind for kind in KINDS if kind in document)
+
+
+def canonical(document: JsonObject) -> JsonObject:
+    """For a document that fits its schema."""
+    content = {key: value for key, value in document.items() if not key.startswith("x-")}
+    if "states" in content:
+        content.setdefault("initial", next(iter(content["states"])))
+    result: JsonObject = json.loads(_text(_undescribed(content, _TOP_LEVEL)))
+    return result
+
+
+def digest(content: JsonObject) -> str:
+    return hashlib.sha256(_text(content).encode()).hexdigest()
+
+
+def _text(content: JsonObject) -> str:
+    return json.dumps(content, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+
+
+def _undescribed(value: Json, parts: Mapping[str, Tidy]) -> Json:
+    """Drops `description`, and follows only the keys that hold more language, never data."""
+    if isinstance(value, list):
+        return [_undescribed(item, parts) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: parts[key](item) if key in parts else item
+        for key, item in value.items()
+        if key != "description"
+    }
+
+
+def _each(tidy: Tidy) -> Tidy:
+    return lambda mapping: {key: tidy(value) for key, value in mapping.items()}
+
+
+def _part(value: Json) -> Json:
+    """A step, a state, a transition, a schedule or a budget, or a list of them."""
+    return _undescribed(value, _PARTS)
+
+
+def _schema(value: Json) -> Json:
+    return _undescribed(value, _SUBSCHEMAS)
+
+
+_PARTS: dict[str, Tidy] = {
+    **dict.fromkeys(("steps", "switch", "parallel", "repeat", "catch", "compensate"), _part),
+    **dict.fromkeys(("action", "after", "on_done", "on_error"), _part),
+    "on": _each(_part),
+}
+_TOP_LEVEL: dict[str, Tidy] = {
+    **_PARTS,
+    **dict.fromkeys(("on_failure", "finally", "schedule"), _part),
+    **dict.fromkeys(("states", "queues", "groups"), _each(_part)),
+    "input": _schema,
+    "events": _each(_schema),
+}
+_SUBSCHEMAS: dict[str, Tidy] = {
+    **dict.fromkeys(("allOf", "anyOf", "oneOf", "not", "if", "then", "else"), _schema),
+    **dict.fromkeys(("items", "prefixItems", "additionalItems", "unevaluatedItems"), _schema),
+    **dict.fromkeys(("additionalProperties", "unevaluatedProperties", "propertyNames"), _schema),
+    **dict.fromkeys(("contains", "contentSchema"), _schema),
+    **dict.fromkeys(("properties", "patternProperties", "dependentSchemas"), _each(_schema)),
+    **dict.fromkeys(("$defs", "definitions"), _each(_schema)),
+}

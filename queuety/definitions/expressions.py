@@ -1,0 +1,74 @@
+"""Expressions: any JSON value of a definition, whose text may hold templates."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from typing import Any, TypeAlias
+
+from queuety.values import Json
+
+Scope: TypeAlias = Mapping[str, Any]
+Evaluator: TypeAlias = Callable[[Scope], Any]
+
+
+class Expression:
+    """With `bare`, a source that is text is one expression, with or without the braces."""
+
+    def __init__(self, source: Json, *, bare: bool = False) -> None:
+        self.source = source
+        self.bare = bare and isinstance(source, str)
+        self.is_constant = not self.bare and _is_constant(source)
+
+    def __repr__(self) -> str:
+        return f"Expression({self.source!r})"
+
+    def evaluate(self, scope: Scope) -> Json:
+        """Plain JSON. It may share parts with the scope and the source, so don't change it."""
+        return self.source if self.is_constant else self._evaluator(scope)
+
+    def holds(self, scope: Scope) -> bool:
+        return bool(self.evaluate(scope))
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        """The names that it reads from the scope."""
+        if self.is_constant:
+            return frozenset()
+        from queuety.definitions.templates.reads import reads
+
+        templates = (text for _, text in texts(self.source) if self.bare or is_template(text))
+        return frozenset(read.name for text in templates for read in reads(text, self.bare))
+
+    @cached_property
+    def _evaluator(self) -> Evaluator:
+        return _compile(self.source, self.bare)
+
+
+def is_template(text: str) -> bool:
+    return "{{" in text or "{%" in text
+
+
+def texts(value: Json) -> Iterator[tuple[tuple[str | int, ...], str]]:
+    """Each text inside a value, with the keys that lead to it."""
+    if isinstance(value, str):
+        yield (), value
+    elif isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from (((key, *path), text) for path, text in texts(item))
+
+
+def _is_constant(value: Json) -> bool:
+    return not any(is_template(text) for _, text in texts(value))
+
+
+def _compile(source: Json, bare: bool = False) -> Evaluator:
+    if not bare and _is_constant(source):
+        return lambda scope: source
+    if isinstance(source, dict):
+        fields = [(key, _compile(value)) for key, value in source.items()]
+        return lambda scope: {key: value(scope) for key, value in fields}
+    if isinstance(source, list):
+        items = [_compile(item) for item in source]
+        return lambda scope: [item(scope) for item in items]
+    from queuety.definitions.templates.evaluate import evaluator
+
+    return evaluator(source, bare)

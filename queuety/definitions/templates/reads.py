@@ -1,0 +1,76 @@
+"""What a template reads from its scope, found without evaluating it."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from jinja2 import nodes
+
+from queuety.definitions.templates.syntax import parse
+from queuety.definitions.templates.values import DEFAULT_FILTERS, PRESENCE_TESTS
+
+
+class Read(NamedTuple):
+    name: str
+    keys: tuple[str | int, ...] = ()  # as far as they are written out
+    optional: bool = False  # under `default`, `is defined`, `in` or `get`, so it may be missing
+
+
+@lru_cache(maxsize=4096)
+def reads(text: str, bare: bool) -> tuple[Read, ...]:
+    return tuple(dict.fromkeys(_reads(parse(text, bare), {"null"}, optional=False)))
+
+
+def as_read(node: nodes.Node) -> Read | None:
+    """The read that a node is, where it is nothing but a name and fixed keys."""
+    match node:
+        case nodes.Name():
+            return Read(node.name)
+        case nodes.Getattr(attr=key) | nodes.Getitem(arg=nodes.Const(value=str() | int() as key)):
+            owner = as_read(node.node)
+            return owner and Read(owner.name, (*owner.keys, key))
+    return None
+
+
+def _reads(node: nodes.Node, local: set[str], optional: bool) -> Iterator[Read]:
+    if read := as_read(node):
+        if read.name not in local:
+            yield read._replace(optional=optional)
+    elif isinstance(node, nodes.For):
+        for child in (node.iter, *node.else_):
+            yield from _reads(child, local, optional)
+        inner = local | {"loop"} | _targets(node.target)
+        for inside in node.iter_child_nodes(only=("test", "body")):
+            yield from _reads(inside, inner, optional)
+    elif isinstance(node, nodes.Assign):
+        yield from _reads(node.node, local, optional)
+        local |= _targets(node.target)
+    else:
+        probed, others = _split(node)
+        if probed:
+            yield from _reads(probed, local, optional=True)
+        for other in others:
+            yield from _reads(other, local, optional)
+
+
+def _split(node: nodes.Node) -> tuple[nodes.Node | None, list[nodes.Node]]:
+    """The operand whose absence a node tolerates, and its other operands."""
+    others = list(node.iter_child_nodes(exclude=("node",)))
+    match node:
+        case nodes.Filter() | nodes.Test() if node.name in (*DEFAULT_FILTERS, *PRESENCE_TESTS):
+            return node.node, others
+        case nodes.Compare(expr=nodes.Const(), ops=[nodes.Operand(op="in" | "notin") as link]):
+            if as_read(link.expr):
+                return nodes.Getitem(link.expr, node.expr, "load"), []
+        case nodes.Call(node=nodes.Getattr(node=owner, attr="get"), args=[key, *_]):
+            return nodes.Getitem(owner, key, "load"), others
+        case nodes.Call(node=nodes.Getattr(node=owner)):
+            return None, [owner, *others]
+        case nodes.Call():
+            return None, others
+    return None, list(node.iter_child_nodes())
+
+
+def _targets(target: nodes.Node) -> set[str]:
+    names = (target, *target.find_all(nodes.Name))
+    return {name.name for name in names if isinstance(name, nodes.Name)}
