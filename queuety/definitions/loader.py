@@ -168,7 +168,7 @@ class _Composer:
         except ValueError as error:
             self.errors.append(YamlError("yaml", str(error), at))
             return event.value
-        if tag and not isinstance(value, _TAGGED_TYPES.get(tag, ())):  # type: ignore[arg-type]
+        if tag and not isinstance(value, _TAGGED_TYPES.get(tag, ())):
             self._refuse_tag(event.tag, at)
         return value
 

@@ -89,27 +89,26 @@ ENVIRONMENT.filters = {name: _plain(function) for name, function in _FILTERS.ite
 
 FUNCTIONS: dict[str, Function] = {"range": bounds.whole_numbers, "dict": dict}
 
-_TEXT_METHODS = (
+_HARMLESS = (
     "capitalize casefold count endswith find index isalnum isalpha isdigit islower isupper lower "
     "lstrip partition removeprefix removesuffix rfind rpartition rsplit rstrip split splitlines "
     "startswith strip title upper"
 )
-METHODS: dict[type, dict[str, Function]] = {
-    str: {
-        **{name: getattr(str, name) for name in _TEXT_METHODS.split()},
-        **{name: bounds.narrow(getattr(str, name)) for name in ("ljust", "rjust", "zfill")},
-        "format": _Formatter(ENVIRONMENT).format,
-        "join": bounds.join,
-        "replace": bounds.replace,
-    },
-    list: {"count": list.count, "index": list.index},
-    Mapping: {
-        "get": lambda mapping, key, default=None: mapping.get(key, default),
-        "items": lambda mapping: [list(pair) for pair in mapping.items()],
-        "keys": list,
-        "values": lambda mapping: list(mapping.values()),
-    },
+_TEXT_METHODS: dict[str, Function] = {
+    **{name: getattr(str, name) for name in _HARMLESS.split()},
+    **{name: bounds.narrow(getattr(str, name)) for name in ("ljust", "rjust", "zfill")},
+    "format": _Formatter(ENVIRONMENT).format,
+    "join": bounds.join,
+    "replace": bounds.replace,
 }
+_LIST_METHODS: dict[str, Function] = {"count": list.count, "index": list.index}
+_MAPPING_METHODS: dict[str, Function] = {
+    "get": lambda mapping, key, default=None: mapping.get(key, default),
+    "items": lambda mapping: [list(pair) for pair in mapping.items()],
+    "keys": list,
+    "values": lambda mapping: list(mapping.values()),
+}
+METHODS = {str: _TEXT_METHODS, list: _LIST_METHODS, Mapping: _MAPPING_METHODS}
 METHOD_NAMES = {name: name for methods in METHODS.values() for name in methods}
 
 

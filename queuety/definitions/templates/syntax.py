@@ -38,7 +38,7 @@ def _parse_template(text: str) -> nodes.Expr | nodes.Template:
 
 
 def _parse_bare(text: str) -> nodes.Expr:
-    if text.startswith("{%") or -1 < text.find("{{") < text.rfind("}}") or text.startswith("{{"):
+    if text.startswith(("{{", "{%")) or -1 < text.find("{{") < text.rfind("}}"):
         tree = _parse_template(text)
         if isinstance(tree, nodes.Template):
             raise ExpressionError(

@@ -198,8 +198,8 @@ def _filter(node: nodes.Filter) -> Evaluator:
 
 
 def _default(node: nodes.Filter, subject: Evaluator) -> Evaluator:
-    given = dict(zip(("default_value", "boolean"), node.args, strict=False))
-    given.update((keyword.key, keyword.value) for keyword in node.kwargs)
+    given: dict[str, nodes.Expr] = dict(zip(("default_value", "boolean"), node.args, strict=False))
+    given.update((str(keyword.key), keyword.value) for keyword in node.kwargs)
     fallback = value_of(given.pop("default_value", nodes.Const("")))
     also_if_false = value_of(given.pop("boolean", nodes.Const(False)))
     if given or len(node.args) > 2:
@@ -246,7 +246,7 @@ def _apply(
     function: Callable[..., Any], node: nodes.Call | nodes.Filter | nodes.Test, *subject: Evaluator
 ) -> Evaluator:
     args = [*subject, *map(value_of, node.args)]
-    kwargs = [(keyword.key, value_of(keyword.value)) for keyword in node.kwargs]
+    kwargs = [(str(keyword.key), value_of(keyword.value)) for keyword in node.kwargs]
     more_args = value_of(node.dyn_args or nodes.Const([]))
     more_kwargs = value_of(node.dyn_kwargs or nodes.Const({}))
     if not (kwargs or node.dyn_args or node.dyn_kwargs):
