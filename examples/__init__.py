@@ -1,0 +1,1 @@
+"""The handlers of `definitions/`. Each folder beside them is a project of its own."""

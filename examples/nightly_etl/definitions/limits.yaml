@@ -1,0 +1,3 @@
+resources: sensor_limits
+groups:
+  sensor_api: {concurrency_limit: 4, rate_limit: 10/1s}
