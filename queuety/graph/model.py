@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 Shape: TypeAlias = Literal["start", "end", "task", "wait", "choice", "fork", "join", "state"]
 
-START, END, ANY_STATE = "#start", "#end", "#any"
+START, END, ANY_STATE = "{{#start}}", "{{#end}}", "{{#any}}"  # no state can have such a name
 
 
 @dataclass(frozen=True)
