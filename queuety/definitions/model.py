@@ -67,6 +67,15 @@ class Definition:
         return any(step.compensate for step in self.steps.values())
 
     @cached_property
+    def cleans_up(self) -> bool:
+        """Whether steps may run after the run has failed or was cancelled."""
+        return self.compensates or "on_failure" in self.steps or "finally" in self.steps
+
+    @cached_property
+    def has_items(self) -> bool:
+        return any(isinstance(step, ForEach) for step in self.steps.values())
+
+    @cached_property
     def has_children(self) -> bool:
         return any(isinstance(step, Child) for step in self.steps.values())
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
+from graphlib import TopologicalSorter
 from typing import ClassVar, Literal, TypeAlias, TypeVar, dataclass_transform
 
 from queuety.definitions.expressions import Expression
@@ -87,6 +89,11 @@ class Steps(Step):
     kind = "steps"
     steps: tuple[Step, ...]
 
+    @cached_property
+    def is_bare_list(self) -> bool:
+        keys = (self.condition, self.save_as, self.catch, self.compensate)
+        return isinstance(self.location[-1], str) and all(key is None for key in keys)
+
     def children(self) -> tuple[Step, ...]:
         return self.steps
 
@@ -108,6 +115,19 @@ class Parallel(Step):
 
     def children(self) -> tuple[Step, ...]:
         return self.branches
+
+    @cached_property
+    def ancestors(self) -> dict[int, frozenset[int]]:
+        """For each branch, all the siblings that it depends on, directly or not."""
+        graph = {index: branch.depends_on for index, branch in enumerate(self.branches)}
+        found: dict[int, frozenset[int]] = {}
+        for index in TopologicalSorter(graph).static_order():
+            found[index] = frozenset(graph[index]).union(*(found[each] for each in graph[index]))
+        return found
+
+    @cached_property
+    def depended_on(self) -> frozenset[int]:
+        return frozenset(index for branch in self.branches for index in branch.depends_on)
 
 
 @model
