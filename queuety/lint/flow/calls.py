@@ -1,0 +1,111 @@
+"""Checks a call against its handler's signature."""
+
+from functools import lru_cache
+
+from queuety.definitions.steps import Call, Location
+from queuety.definitions.templates.reads import Read
+from queuety.handlers.loading import Handler, Parameter
+from queuety.lint.flow import templates
+from queuety.lint.flow.annotations import shape_of_annotation
+from queuety.lint.flow.context import Context
+from queuety.lint.flow.names import absence
+from queuety.lint.flow.shapes import ANY, MAPPING, NOTHING, NULL, Shape, either, misfit
+from queuety.lint.problems import Findings
+from queuety.lint.project import handler_location
+from queuety.lint.rules.budgets import origin
+from queuety.lint.spelling import hint
+
+
+def check_call(call: Call, context: Context) -> Shape:
+    """Gives the shape of what the handler returns."""
+    handler = context.project.handlers.of(call)
+    if findings := context.findings:
+        checker = _CallChecker(call, context, findings)
+        if handler:
+            checker.check_against(handler)
+    return _returns(handler) if handler else ANY
+
+
+@lru_cache(maxsize=4096)
+def _returns(handler: Handler) -> Shape:
+    return shape_of_annotation(handler.returns)
+
+
+@lru_cache(maxsize=4096)
+def _accepts(handler: Handler) -> dict[str, Shape]:
+    """`limit: int = None` is common enough for any parameter with a default to take null."""
+    return {
+        it.name: either(
+            shape_of_annotation(it.annotation, wanted=True), NOTHING if it.required else NULL
+        )
+        for it in handler.parameters
+    }
+
+
+class _CallChecker:
+    def __init__(self, call: Call, context: Context, findings: Findings) -> None:
+        self.call = call
+        self.context = context
+        self.findings = findings
+        self.at = handler_location(call, findings.document)
+        self.in_machine = context.definition.kind == "machine"
+        # A guard's arguments stand beside it, on its transition.
+        self.with_at = (*(call.location[:-1] if call.method == "allows" else call.location), "with")
+        with_env = context.with_names(env=MAPPING)
+        self.given = {
+            key: templates.check(value, (*self.with_at, key), with_env)
+            for key, value in call.arguments.items()
+        }
+        if group := call.policy.concurrency_group:
+            templates.check(group, origin(call, "concurrency_group", findings), context)
+
+    def check_against(self, handler: Handler) -> None:
+        names = [parameter.name for parameter in handler.parameters]
+        takes_all = handler.takes_any_keyword or (self.in_machine and "payload" in names)
+        unknown = [] if takes_all else [key for key in self.given if key not in names]
+        unfilled = [name for name in names if name not in self.given and name != "ctx"]
+        for key in unknown:
+            takes = hint(key, unfilled, "It also takes")
+            message = f"{handler.name} has no parameter {key!r}.{takes}"
+            self.findings.add("unknown-argument", (*self.with_at, key), message, key=True)
+        for parameter in handler.parameters:
+            if shape := self._source(parameter.name, handler):
+                self._check_type(parameter, shape, _accepts(handler)[parameter.name])
+            elif parameter.required and not hint(parameter.name, unknown):
+                self._report_missing(parameter.name, handler)
+
+    def _source(self, name: str, handler: Handler) -> Shape | None:
+        """What fills a parameter, in the order that the worker looks."""
+        context = self.context
+        if name in self.given:
+            return self.given[name]
+        if name == "ctx" or (name == "payload" and self.in_machine):
+            return ANY
+        if handler.with_only:
+            return None
+        if in_scope := context.named(name):
+            return in_scope
+        owners = [context.names["event_payload"]] if self.in_machine else []
+        found = [owner.at(name) for owner in (*owners, context.state) if not owner.lacks(name)]
+        if context.is_probed(Read("state", (name,))):
+            found.append(ANY)
+        return either(*found) if found else None
+
+    def _report_missing(self, name: str, handler: Handler) -> None:
+        why = "" if handler.with_only else absence(name, self.call.location, self.context)
+        message = f"Nothing provides the parameter {name!r} of {handler.name}."
+        self.findings.add("missing-argument", self.at, message + (why or " Add it to `with`."))
+
+    def _check_type(self, parameter: Parameter, shape: Shape, wanted: Shape) -> None:
+        argument = self.call.arguments.get(parameter.name)
+        at: Location = (*self.with_at, parameter.name) if argument else self.at
+        if argument and argument.is_constant and parameter.convert:
+            try:
+                parameter.convert(argument.source)
+            except Exception as error:  # a type's own validation may raise anything
+                self.findings.add("wrong-type", at, f"{str(error).rstrip('.')}.")
+        elif reason := misfit(shape, wanted):
+            # Plain JSON is passed as it is, and the handler may cope; a conversion can't.
+            certain = bool(parameter.convert and argument and not shape.types & wanted.types)
+            message = f"This doesn't fit the parameter {parameter.name!r}: {reason}."
+            self.findings.add("wrong-type", at, message, certain=certain)

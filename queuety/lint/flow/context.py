@@ -1,0 +1,76 @@
+"""What is known at one point of a definition."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+from queuety.definitions.model import Definition
+from queuety.definitions.steps import Location
+from queuety.definitions.templates.reads import Read
+from queuety.lint.flow.json_schemas import shape_of_payload
+from queuety.lint.flow.shapes import (
+    ANY,
+    EMPTY,
+    MAPPING,
+    NULL,
+    TEXT,
+    Shape,
+    either,
+    mapping,
+    overlay,
+)
+from queuety.lint.problems import Findings
+from queuety.lint.project import Project
+
+_TEXT_OR_NULL = either(TEXT, NULL)
+_RUN = mapping(
+    dict.fromkeys(("id", "name", "status", "started_at"), TEXT)
+    | dict.fromkeys(("version", "parent_id", "scheduled_at"), _TEXT_OR_NULL)
+)
+ERROR = mapping({"type": TEXT, "message": TEXT, "step": _TEXT_OR_NULL})
+EVERYWHERE: Mapping[str, Shape] = {"now": TEXT, "run": _RUN}
+
+
+@dataclass(frozen=True)
+class Context:
+    definition: Definition
+    project: Project
+    findings: Findings | None  # None where only the shapes are wanted
+    why_missing: Callable[[str, Location], str]
+    state: Shape
+    names: Mapping[str, Shape] = field(default_factory=lambda: EVERYWHERE)
+    # In a loop, `state` is that of the first pass, and this is what the passes add to it.
+    later: Shape = EMPTY
+    probed: frozenset[Read] = frozenset()  # what an `if` around this point allows to be missing
+    received: bool = False  # something takes the output of the step here
+
+    def named(self, name: str) -> Shape | None:
+        return self.state if name == "state" else self.names.get(name)
+
+    def with_names(self, **names: Shape) -> Context:
+        return replace(self, names={**self.names, **names})
+
+    def with_state(self, state: Shape) -> Context:
+        return replace(self, state=state)
+
+    def in_any_pass(self) -> Context:
+        """For what a first pass may skip."""
+        return self if self.later is EMPTY else self.with_state(overlay(self.state, self.later))
+
+    def blind(self) -> Context:
+        """Knows nothing and reports nothing, so what it finds holds for any state."""
+        names = dict.fromkeys(self.names, ANY)
+        return replace(self, findings=None, state=MAPPING, names=names, later=EMPTY)
+
+    def is_probed(self, read: Read) -> bool:
+        sizes = range(len(read.keys) + 1)
+        return any(Read(read.name, read.keys[:size], True) in self.probed for size in sizes)
+
+    def payload_of(self, event: str) -> Shape:
+        schema = self.definition.events.get(event)
+        return shape_of_payload(schema) if schema and _is_of_mapping(schema.schema) else ANY
+
+
+def _is_of_mapping(schema: Mapping[str, object]) -> bool:
+    return schema.get("type", "object" if "properties" in schema else None) == "object"

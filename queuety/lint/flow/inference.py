@@ -1,0 +1,84 @@
+"""The shape of an expression's value."""
+
+from jinja2 import nodes
+
+from queuety.definitions.templates.values import DEFAULT_FILTERS
+from queuety.lint.flow import shapes
+from queuety.lint.flow.context import Context
+from queuety.lint.flow.json_schemas import shape_of_constant
+from queuety.lint.flow.shapes import ANY, INTEGER, LIST, NULL, NUMBER, TEXT, Shape, either, list_of
+
+_TEXT_FILTERS = (
+    "capitalize center e escape filesizeformat format indent join lower minus plus quote replace "
+    "string striptags title tojson trim upper urlencode wordwrap"
+)
+_FILTERS = {
+    **dict.fromkeys(_TEXT_FILTERS.split(), TEXT),
+    **dict.fromkeys(("count", "length", "wordcount"), INTEGER),
+    **dict.fromkeys(("abs", "round"), NUMBER),
+    **dict.fromkeys(("batch", "dictsort", "groupby", "items", "map", "slice"), LIST),
+}
+_KEEP_ITEMS = ("list", "reject", "rejectattr", "select", "selectattr", "sort", "unique")
+
+
+def infer(node: nodes.Node | None, context: Context) -> Shape:
+    match node:
+        case None | nodes.Name(name="null"):
+            return NULL
+        case nodes.Template() | nodes.Concat():
+            return TEXT
+        case nodes.Const():
+            return shape_of_constant(node.value)
+        case nodes.Name():
+            return context.named(node.name) or ANY
+        case nodes.Getattr(attr=key) | nodes.Getitem(arg=nodes.Const(value=str() | int() as key)):
+            return infer(node.node, context).at(key)
+        case nodes.Compare() | nodes.Not() | nodes.Test():
+            return shapes.BOOLEAN
+        case nodes.CondExpr():
+            return either(infer(node.expr1, context), infer(node.expr2, context))
+        case nodes.List() | nodes.Tuple():
+            return list_of(either(*(infer(item, context) for item in node.items)))
+        case nodes.Dict():
+            return _mapping(node, context)
+        case nodes.BinExpr():
+            return _binary(node, infer(node.left, context), infer(node.right, context))
+        case nodes.Filter():
+            return _filter(node, context)
+        case nodes.Call(node=nodes.Name(name="range")):
+            return list_of(INTEGER)
+    return ANY
+
+
+def _mapping(node: nodes.Dict, context: Context) -> Shape:
+    fields = {}
+    for pair in node.items:
+        if not (isinstance(pair.key, nodes.Const) and isinstance(pair.key.value, str)):
+            return shapes.MAPPING
+        fields[pair.key.value] = infer(pair.value, context)
+    return shapes.mapping(fields)
+
+
+def _binary(node: nodes.BinExpr, left: Shape, right: Shape) -> Shape:
+    both = either(left, right)
+    if isinstance(node, nodes.And | nodes.Or):
+        return both
+    if both.only("integer", "number"):
+        return INTEGER if both.only("integer") and node.operator not in ("/", "**") else NUMBER
+    if isinstance(node, nodes.Add) and both.only("array"):
+        return both
+    return TEXT if isinstance(node, nodes.Add) and both.only("string") else ANY
+
+
+def _filter(node: nodes.Filter, context: Context) -> Shape:
+    if node.name in _FILTERS:
+        return _FILTERS[node.name]
+    if node.name in ("int", "float") and not (node.args or node.kwargs):
+        return INTEGER if node.name == "int" else NUMBER
+    subject = infer(node.node, context)
+    if node.name in DEFAULT_FILTERS and node.args:
+        return either(subject, infer(node.args[0], context))
+    item = subject.item if subject.only("array") else ANY
+    if node.name in _KEEP_ITEMS:
+        return list_of(item)
+    return item if node.name in ("first", "last") else ANY

@@ -1,0 +1,160 @@
+"""Shapes: what is known about a JSON value before the run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from functools import cached_property, reduce
+
+from queuety.lint.problems import sentence
+
+_WORDS = {
+    "string": "text",
+    "number": "a number",
+    "integer": "a whole number",
+    "boolean": "a boolean",
+    "array": "a list",
+    "object": "a mapping",
+    "null": "null",
+}
+
+
+class Others(IntEnum):
+    """Whether a mapping has keys beyond its known fields."""
+
+    NEVER = 0
+    UNDECLARED = 1  # its schema doesn't forbid them
+    ANY = 2
+
+
+@dataclass(frozen=True)
+class Shape:
+    types: frozenset[str] = frozenset(_WORDS)  # JSON Schema's, with `number` for a fraction only
+    fields: Mapping[str, Shape] = field(default_factory=dict)  # keys that a mapping may have
+    required: frozenset[str] = frozenset()  # those that it surely has
+    others: Others = Others.ANY
+    items: Shape | None = None  # of a list; None for anything
+    choices: frozenset[str] | None = None  # of text; None for any
+    run_of: str | None = None  # of a run's id: its definition
+
+    @cached_property
+    def size(self) -> int:
+        return 1 + sum(part.size for part in (*self.fields.values(), self.items) if part)
+
+    @property
+    def item(self) -> Shape:
+        return self.items if self.items and self.items.types else ANY
+
+    def at(self, key: str | int) -> Shape:
+        return self.item if isinstance(key, int) else self.fields.get(key, ANY)
+
+    def lacks(self, key: str) -> bool:
+        return self.others is not Others.ANY and key not in self.fields
+
+    def can_be(self, *types: str) -> bool:
+        return not self.types.isdisjoint(types)
+
+    def only(self, *types: str) -> bool:
+        return self.types.issubset(types)
+
+    def optional(self) -> Shape:
+        return replace(self, required=frozenset())
+
+    def without(self, keys: frozenset[str]) -> Shape:
+        if not keys:
+            return self
+        fields = {key: shape for key, shape in self.fields.items() if key not in keys}
+        return replace(self, fields=fields, required=self.required - keys)
+
+    def __str__(self) -> str:
+        types = self.types - {"integer"} if "number" in self.types else self.types
+        return sentence(word for name, word in _WORDS.items() if name in types)
+
+
+def of(*types: str) -> Shape:
+    return Shape(frozenset(types))
+
+
+def text(choices: Iterable[str]) -> Shape:
+    return replace(TEXT, choices=frozenset(choices))
+
+
+def list_of(items: Shape) -> Shape:
+    return replace(LIST, items=items)
+
+
+def mapping(fields: Mapping[str, Shape], required: Iterable[str] | None = None) -> Shape:
+    """One with these keys and no others. Unless `required` says otherwise, it has them all."""
+    surely = frozenset(fields if required is None else required)
+    return Shape(MAPPING.types, fields, surely, Others.NEVER)
+
+
+ANY, NOTHING = Shape(), of()
+NULL, BOOLEAN, TEXT, LIST, MAPPING = map(of, ("null", "boolean", "string", "array", "object"))
+INTEGER, NUMBER = of("integer"), of("integer", "number")
+EMPTY = mapping({})
+
+
+def either(*shapes: Shape) -> Shape:
+    return reduce(_union, shapes, NOTHING)
+
+
+def _union(a: Shape, b: Shape) -> Shape:
+    if a is b or not (a.types and b.types):
+        return a if a.types else b
+    mappings, lists, texts = (
+        [shape for shape in (a, b) if name in shape.types] for name in ("object", "array", "string")
+    )
+    items, choices = [it.items for it in lists], [it.choices for it in texts]
+    return replace(
+        _union_of_mappings(a, b) if len(mappings) == 2 else (*mappings, ANY)[0],
+        types=a.types | b.types,
+        items=either(*filter(None, items)) if items and None not in items else None,
+        choices=frozenset().union(*filter(None, choices)) if texts and all(choices) else None,
+        run_of=texts[0].run_of if texts and texts[0].run_of == texts[-1].run_of else None,
+    )
+
+
+def _union_of_mappings(a: Shape, b: Shape) -> Shape:
+    fields = {key: _union(_maybe_at(a, key), _maybe_at(b, key)) for key in {**a.fields, **b.fields}}
+    return Shape(MAPPING.types, fields, a.required & b.required, max(a.others, b.others))
+
+
+def _maybe_at(shape: Shape, key: str) -> Shape:
+    return NOTHING if shape.lacks(key) else shape.at(key)
+
+
+def overlay(below: Shape, above: Shape) -> Shape:
+    """One mapping merged into another, key by key."""
+    if above is EMPTY:
+        return below
+    fields = dict.fromkeys(below.fields, ANY) if above.others is Others.ANY else dict(below.fields)
+    for key, shape in above.fields.items():
+        fields[key] = shape if key in above.required else _union(_maybe_at(below, key), shape)
+    required, others = below.required | above.required, max(below.others, above.others)
+    return Shape(MAPPING.types, fields, required, others)
+
+
+def misfit(value: Shape, wanted: Shape, path: str = "it") -> str | None:
+    """Why no value of one shape can be of the other, if that is so."""
+    common = value.types & wanted.types
+    if not common:
+        return f"{path} is {value}, not {wanted}" if value.types and wanted.types else None
+    reasons = [_misfit_as(name, value, wanted, path) for name in sorted(common)]
+    return reasons[0] if all(reasons) else None
+
+
+def _misfit_as(name: str, value: Shape, wanted: Shape, path: str) -> str | None:
+    if name == "array":
+        return misfit(value.item, wanted.item, f"an item of {path}")
+    if name == "string" and value.choices and wanted.choices and not value.choices & wanted.choices:
+        given, taken = (sentence(map(repr, sorted(it))) for it in (value.choices, wanted.choices))
+        return f"{path} is {given}, not {taken}"
+    if name != "object":
+        return None
+    if absent := sorted(filter(value.lacks, wanted.required)):
+        return f"{path} has no key {absent[0]!r}"
+    shared = sorted(value.required & wanted.fields.keys())
+    reasons = (misfit(value.at(key), wanted.at(key), f"the key {key!r}") for key in shared)
+    return next(filter(None, reasons), None)

@@ -1,0 +1,1 @@
+"""Checks that don't depend on what the state holds."""
