@@ -37,6 +37,14 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
 }
 _UNARY: dict[str, Callable[..., Any]] = {"not": operator.not_, "-": operator.neg, "+": operator.pos}
 
+_NAMES_A_FUNCTION = {
+    "map": ("filter", 0),
+    "select": ("test", 0),
+    "reject": ("test", 0),
+    "selectattr": ("test", 1),
+    "rejectattr": ("test", 1),
+}
+
 
 class Missing(Exception):
     """A key that isn't there. `default` often swallows it, so the message is made late."""
@@ -194,7 +202,16 @@ def _filter(node: nodes.Filter) -> Evaluator:
     assert node.node is not None  # only a filter block has none, and those are refused
     if node.name in DEFAULT_FILTERS:
         return _default(node, value_of(node.node))
+    _check_named_function(node)
     return _apply(find("filter", node.name, ENVIRONMENT.filters), node, value_of(node.node))
+
+
+def _check_named_function(node: nodes.Filter) -> None:
+    """`map('upper')` would otherwise find a misspelling only once its list has an item."""
+    what, position = _NAMES_A_FUNCTION.get(node.name, ("", len(node.args)))
+    for argument in node.args[position : position + 1]:
+        if isinstance(argument, nodes.Const) and isinstance(argument.value, str):
+            find(what, argument.value, ENVIRONMENT.tests if what == "test" else ENVIRONMENT.filters)
 
 
 def _default(node: nodes.Filter, subject: Evaluator) -> Evaluator:

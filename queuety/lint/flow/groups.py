@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from graphlib import CycleError, TopologicalSorter
 
 from queuety.definitions.expressions import texts
 from queuety.definitions.steps import Call, ForEach, Location, Parallel, Set, Start, Step
@@ -15,29 +14,16 @@ from queuety.values import Json
 Writers = Callable[[str], Sequence[Location]]  # the steps that write a key
 
 
-def awaited(branches: Sequence[Step]) -> dict[int, set[int]]:
-    """For each branch, all that it waits for. Each comes after those, unless there is a cycle."""
-    graph = dict(enumerate(branch.depends_on for branch in branches))
-    try:
-        order = list(TopologicalSorter(graph).static_order())
-    except CycleError:
-        return {index: set(range(index)) for index in graph}
-    found: dict[int, set[int]] = {}
-    for index in order:
-        found[index] = set(graph[index]).union(*(found[other] for other in graph[index]))
-    return found
-
-
-def check_branches(
-    step: Parallel, effects: Mapping[int, Effect], waits: Mapping[int, set[int]], findings: Findings
-) -> None:
+def check_branches(step: Parallel, effects: Mapping[int, Effect], findings: Findings) -> None:
     if step.need == 1:  # the one winner is meant to write what the others would have
         return
     writers: dict[str, list[int]] = {}
     for index, effect in effects.items():
         branch = step.branches[index]
         for key in sorted(effect.writes.fields):
-            rivals = (step.branches[it] for it in writers.get(key, ()) if it not in waits[index])
+            rivals = (
+                step.branches[it] for it in writers.get(key, ()) if it not in step.ancestors[index]
+            )
             # Two that both have an `if` may exclude each other.
             if rival := next(
                 (it for it in rivals if not (it.condition and branch.condition)), None

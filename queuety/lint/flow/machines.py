@@ -37,6 +37,8 @@ class MachineFlow:
         self.machine = machine
         self.steps = steps
         self.start = start.with_names(event=_EVENT, event_payload=ANY)
+        self.on_error = {it for state in machine.states.values() for it in state.on_error}
+        self.recovering = {transition.to for transition in self.on_error}
 
     def follow(self) -> Context:
         """Gives the context in which a run ends."""
@@ -88,6 +90,8 @@ class MachineFlow:
     def _follow_state(self, state: State, entry: _Entry) -> Shape:
         """Gives what the state may hold while the machine is there."""
         context = self._context(entry)
+        if state.name in self.recovering:
+            context = context.with_names(error=ERROR)
         for timer in state.after:
             self._check_delay(timer, context)
         if state.action is None:
@@ -116,7 +120,7 @@ class MachineFlow:
 
     def _take(self, transition: Transition, context: Context) -> Effect:
         at = transition.location
-        if "on_error" in at[2:3] and at[0] == "states":
+        if transition in self.on_error:
             context = context.with_names(error=ERROR)
         context = under(transition.condition, (*at, "if"), context)
         if transition.guard:

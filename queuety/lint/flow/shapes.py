@@ -146,7 +146,7 @@ def misfit(value: Shape, wanted: Shape, path: str = "it") -> str | None:
 
 
 def _misfit_as(name: str, value: Shape, wanted: Shape, path: str) -> str | None:
-    if name == "array":
+    if name == "array" and value.items and wanted.items:
         return misfit(value.item, wanted.item, f"an item of {path}")
     if name == "string" and value.choices and wanted.choices and not value.choices & wanted.choices:
         given, taken = (sentence(map(repr, sorted(it))) for it in (value.choices, wanted.choices))

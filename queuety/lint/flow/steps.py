@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import reduce
+from graphlib import CycleError
 
 from queuety.definitions import steps
 from queuety.definitions.steps import Location, Step
@@ -105,18 +106,18 @@ class StepFlow:
         return one_of(effects if has_default else [*effects, Effect()])
 
     def _parallel(self, step: steps.Parallel, context: Context) -> Effect:
-        waits, effects = groups.awaited(step.branches), dict[int, Effect]()
-        for index, others in waits.items():
-            before = (
-                _in_turn(effects[other] for other in effects if other in others)
-                if others
-                else Effect()
-            )
-            effects[index] = self.follow(
-                step.branches[index], context.with_state(before.on(context.state))
-            )
+        try:
+            order = step.ancestors
+        except CycleError:  # reported elsewhere; no order tells what a branch would see
+            unknown = context.with_state(shapes.MAPPING)
+            return _in_turn(self.follow(branch, unknown) for branch in step.branches).maybe()
+        effects: dict[int, Effect] = {}
+        for index, awaited in order.items():
+            before = _in_turn(effects[it] for it in (effects if awaited else ()) if it in awaited)
+            seen = context.with_state(before.on(context.state))
+            effects[index] = self.follow(step.branches[index], seen)
         if context.findings:
-            groups.check_branches(step, effects, waits, context.findings)
+            groups.check_branches(step, effects, context.findings)
         return replace(
             _in_turn(effect.maybe() for effect in effects.values()),
             output=list_of(either(NULL, *(effect.output for effect in effects.values()))),
