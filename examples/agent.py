@@ -2,7 +2,9 @@
 
 import logging
 import re
-from typing import Any, Literal, TypedDict
+from typing import Literal, TypedDict
+
+from queuety import Context
 
 log = logging.getLogger(__name__)
 _BETWEEN_TASKS = re.compile(r"[.;!?](?:\s|$)|\n|,? (?:and )?then ")
@@ -23,7 +25,7 @@ class PlanSessionAction:
     def config(self) -> dict[str, object]:
         return {"concurrency_group": "planner", "concurrency_limit": 4}
 
-    def handle(self, message: str, ctx: Any) -> Planned:
+    def handle(self, message: str, ctx: Context) -> Planned:
         plan = [task.strip() for task in _BETWEEN_TASKS.split(message) if task.strip()]
         for number, task in enumerate(plan, start=1):
             ctx.emit(f"{number}. {task}\n")

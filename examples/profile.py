@@ -6,9 +6,10 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
-from typing import Any, TypedDict
+from typing import TypedDict
 
 from examples import sample_data
+from queuety import Context
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +74,7 @@ def merge_and_save(
     mutuals: int,
     payments: list[Decimal],
     actions: dict[str, int],
-    ctx: Any,
+    ctx: Context,
 ) -> Saved:
     profile = Profile(
         handle=user.handle,

@@ -4,7 +4,9 @@ import hashlib
 import shutil
 import tempfile
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import TypedDict
+
+from queuety import Context
 
 
 class Workspace(TypedDict):
@@ -21,7 +23,7 @@ def prepare_workspace(source: Path) -> Workspace:
     return {"workspace": workspace}
 
 
-def keep_archive(workspace: Path, ctx: Any) -> Kept:
+def keep_archive(workspace: Path, ctx: Context) -> Kept:
     archive = (workspace / "app.pyz").read_bytes()
     ctx.put_artifact("app.pyz", archive)
     return {"sha256": hashlib.sha256(archive).hexdigest()}

@@ -7,7 +7,7 @@ from dataclasses import astuple, dataclass, fields
 from datetime import date
 from typing import Any, TypedDict
 
-from queuety import PermanentError
+from queuety import Context, PermanentError
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ def parse(record: dict[str, Any]) -> Reading:
     return Reading(record["id"], day, round((fahrenheit - 32) / 1.8, 1))
 
 
-def load(results: list[Reading | Rejected], ctx: Any) -> Report:
+def load(results: list[Reading | Rejected], ctx: Context) -> Report:
     readings = [result for result in results if isinstance(result, Reading)]
     rejected = [result for result in results if isinstance(result, Rejected)]
     table = io.StringIO()

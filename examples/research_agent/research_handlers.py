@@ -4,7 +4,9 @@ import logging
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import TypedDict
+
+from queuety import Context
 
 NOTES = Path(__file__).parent / "notes"
 log = logging.getLogger(__name__)
@@ -44,7 +46,7 @@ def rank(matches: list[list[Finding]]) -> Ranked:
     return {"findings": sorted(findings, key=lambda finding: -finding.score)[:3]}
 
 
-def write_answer(findings: list[Finding], ctx: Any) -> Answered:
+def write_answer(findings: list[Finding], ctx: Context) -> Answered:
     quotes = " ".join(f"{finding.sentence} [{finding.note}]" for finding in findings)
     answer = quotes or "The notes say nothing about that."
     for word in re.findall(r"\S+\s*", answer):
