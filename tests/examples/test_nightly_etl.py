@@ -6,6 +6,7 @@ from http.server import ThreadingHTTPServer
 def test_good_records_load_and_bad_ones_are_reported(project, monkeypatch):
     monkeypatch.setenv("no_proxy", "*")
     q = project("examples/nightly_etl")
+    q.pause_schedule("import_readings")  # at 02:30 it would call the default address
     api = importlib.import_module("sensor_api").SensorApi
     with ThreadingHTTPServer(("127.0.0.1", 0), api) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
