@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import timedelta
+from typing import Any
 
 
 class QueuetyError(Exception):
@@ -12,12 +13,20 @@ class NotFound(QueuetyError):
     """No such run, definition, entry, artifact or schedule."""
 
 
+class NoDatabase(NotFound):
+    """The database has no file or no tables yet."""
+
+
 class InvalidInput(QueuetyError):
     """A payload or an argument is not acceptable. Nothing was changed."""
 
 
 class InvalidDefinition(QueuetyError):
     """Definition files have errors. Nothing was stored."""
+
+    def __init__(self, message: str, problems: Iterable[Any] = ()) -> None:
+        super().__init__(message)
+        self.problems = list(problems)
 
 
 class Refused(QueuetyError):

@@ -8,7 +8,7 @@ from typing import ClassVar, Literal
 
 from queuety.definitions.expressions import Expression
 from queuety.definitions.payloads import PayloadSchema
-from queuety.definitions.steps import Call, Child, ForEach, Location, Step, Steps, WaitFor, model
+from queuety.definitions.steps import Call, Child, ForEach, Location, Start, Step, Steps, WaitFor, model
 from queuety.values import JsonObject
 
 
@@ -70,6 +70,13 @@ class Definition:
     def cleans_up(self) -> bool:
         """Whether steps may run after the run has failed or was cancelled."""
         return self.compensates or "on_failure" in self.steps or "finally" in self.steps
+
+    @cached_property
+    def callees(self) -> frozenset[str]:
+        """The names of the definitions that it starts."""
+        steps = self.steps.values()
+        children = (step.workflow for step in steps if isinstance(step, Child))
+        return frozenset((*children, *(s.definition for s in steps if isinstance(s, Start))))
 
     @cached_property
     def has_items(self) -> bool:

@@ -1,0 +1,98 @@
+"""From a run to what `status` and `list` show of it."""
+
+from typing import Any
+
+from queuety.client.results import Error, Record, RunStatus, RunSummary
+from queuety.definitions.model import Machine
+from queuety.engine import commands
+from queuety.engine.inputs import Retry
+from queuety.engine.lifecycle import output_of
+from queuety.engine.run import Run
+from queuety.engine.scope import state_of
+from queuety.engine.waiting import waiting_for
+from queuety.store.queries import catalog as catalog_queries
+from queuety.store.queries import tasks
+from queuety.store.transaction import Transaction
+from queuety.times import iso
+from queuety.turn import catalog
+from queuety.turn.names import label, split_line, task_id
+from queuety.values import JsonObject, copy, loads
+from queuety.worker.rules import PAUSED
+
+_TASKS_READ = 1000
+
+
+def summary(run: Run) -> RunSummary:
+    return RunSummary(**_fields(run))
+
+
+def status(transaction: Transaction, run: Run) -> RunStatus:
+    described = RunStatus(**_fields(run), state=copy(dict(state_of(run))), output=output_of(run))
+    if any(wait["kind"] in ("task", "for_each") for wait in described.waiting_for):
+        _add_task_rows(transaction, run, described.waiting_for)
+    return described
+
+
+def _fields(run: Run) -> dict[str, Any]:
+    position, definition = run.position, run.definition
+    origin, ended = position.origin, position.phase == "ended"
+    state = position.machine.state if position.machine else None
+    events = None
+    if isinstance(definition, Machine) and state is not None:
+        events = [] if position.ending else definition.available_events(state)
+    return {
+        "id": run.id,
+        "kind": definition.kind,
+        "name": definition.name,
+        "status": run.status,
+        "error": _error(position.error),
+        "definition_version": definition.version,
+        "definition_hash": definition.hash,
+        "revision": catalog.revisions[definition],
+        "idempotency_key": origin.key,
+        "parent_id": origin.parent_id,
+        "waiting_for": [Record(wait) for wait in waiting_for(run)],
+        "created_at": iso(origin.created_at),
+        "finished_at": None if position.finished_at is None else iso(position.finished_at),
+        "current_state": state,
+        "available_events": events,
+        "held_events": len(position.inbox or ()),
+        "ending": None if ended else position.ending,
+        "compensation": _compensation(run),
+        "cleanup_error": _error(position.cleanup_error),
+        "can_retry": commands.objection(run, Retry()) is None,
+        "last_entry": run.seq,
+    }
+
+
+def _error(error: JsonObject | None) -> Error | None:
+    return None if error is None else Error(error["type"], error["message"], error.get("step"))
+
+
+def _compensation(run: Run) -> str | None:
+    position = run.position
+    if not position.compensated:
+        return None
+    if position.phase == "compensating":
+        return "running"
+    return "failed" if position.undo_failed else "completed"
+
+
+def _add_task_rows(transaction: Transaction, run: Run, waits: list[Record]) -> None:
+    """What only the task table knows: who runs a task, how far it is, or what holds it back."""
+    rows = {row[0]: row for row in transaction.all(tasks.of_a_run, id=run.id, limit=_TASKS_READ)}
+    settings = dict(transaction.all(catalog_queries.all_settings))
+    marks = (split_line(row[2])[1].partition(" ")[2] for row in rows.values())
+    missing = sorted({handler for handler in marks if handler})
+    for wait in waits:
+        if wait["kind"] == "for_each" and missing:
+            wait["reason"] = f"no worker has been able to import {', '.join(missing)}"
+        elif wait["kind"] == "task" and (row := rows.get(task_id(run.id, wait["task"]))):
+            _, wait["status"], _, worker, progress = row
+            if wait["status"] == "running":
+                wait.update(worker=worker, progress=progress and loads(progress))
+                wait.pop("reason", None)
+            elif settings.get(PAUSED + label(wait["queue"])):
+                wait["reason"] = "its queue is paused"
+            elif wait["status"] == "limited":
+                wait["reason"] = "its group is at its limit"

@@ -1,0 +1,65 @@
+"""Finds a definition by name or by file, for the verbs that need no `apply`."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from queuety.client.publishing import DEFAULT_FOLDER, PathLike, Publishing
+from queuety.client.revisions import Revision, revisions_in
+from queuety.definitions.model import Definition
+from queuety.errors import InvalidInput, NotFound, did_you_mean
+
+
+@dataclass
+class Found:
+    definition: Definition
+    unapplied: dict[str, Revision] = field(default_factory=dict)  # itself, and what it starts
+
+
+def find_definition(client: Publishing, target: PathLike, import_handlers: bool = True) -> Found:
+    """A file stands for its main definition. A name is applied, or else in the default folder."""
+    path, name = Path(target), None
+    if path.suffix.lower() not in (".yaml", ".yml") and not path.is_file():
+        name = str(target)
+        try:
+            return Found(client.definition(name))
+        except NotFound as error:
+            files = _files_in(Path(DEFAULT_FOLDER))
+            if name not in files:
+                raise NotFound(
+                    f"{error}{did_you_mean(name, files)}" if files else str(error)
+                ) from None
+            path = files[name]
+    revisions = revisions_in(client._check([path], import_handlers=import_handlers))
+    runnable = [
+        each for each, revision in revisions.items() if isinstance(revision.model, Definition)
+    ]
+    if not runnable:
+        raise InvalidInput(f"{path} holds no workflow and no machine.")
+    callees = {callee for each in runnable for callee in revisions[each].model.callees}
+    name = name or next((each for each in runnable if each not in callees), runnable[0])
+    found, wanted = Found(revisions[name].model), [name]
+    beside = _files_in(path.parent) if callees else {}
+    while wanted:
+        if (each := wanted.pop()) not in revisions and each in beside:
+            revisions |= revisions_in(
+                client._check([beside[each]], import_handlers=import_handlers)
+            )
+        if each in revisions and each not in found.unapplied:
+            found.unapplied[each] = revisions[each]
+            wanted += revisions[each].model.callees
+    return found
+
+
+def _files_in(folder: Path) -> dict[str, Path]:
+    """The file of each definition under a folder, passing over those that can't be read."""
+    from contextlib import suppress
+
+    from queuety.definitions.documents import find_files, load_documents, read_text
+    from queuety.definitions.loader import YamlError
+
+    files: dict[str, Path] = {}
+    for file in find_files(folder) if folder.is_dir() else ():
+        with suppress(YamlError, OSError):
+            documents = load_documents(read_text(file), file)
+            files |= {each.name: file for each in documents if each.kind in ("workflow", "machine")}
+    return files

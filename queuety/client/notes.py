@@ -1,0 +1,34 @@
+"""Reads a run's log lines, chunks and artifacts."""
+
+from typing import Any
+
+from queuety.client.results import Artifact, Chunk, LogLine
+from queuety.store.queries import notes as queries
+from queuety.store.transaction import Transaction
+from queuety.times import iso
+from queuety.values import loads
+
+_KINDS = {"log": LogLine, "chunk": Chunk}
+
+
+class Notes:
+    """Remembers how far it has read."""
+
+    def __init__(self, run_id: str, after: int = 0) -> None:
+        self.run_id, self.after = run_id, after
+
+    def read(self, transaction: Transaction, *kinds: str) -> list[Any]:
+        rows = transaction.all(queries.of_run, run=self.run_id, kinds=list(kinds), after=self.after)
+        found = []
+        for id, kind, ticket, body in rows:
+            fields = loads(body)
+            found.append(
+                _KINDS[kind](**{**fields, "id": id, "task": ticket, "at": iso(fields["at"])})
+            )
+            self.after = id
+        return found
+
+
+def artifacts_of(transaction: Transaction, run_id: str) -> list[Artifact]:
+    rows = transaction.all(queries.list_artifacts, run=run_id)
+    return [Artifact(key, form, size, loads(step), iso(at)) for key, form, size, step, at in rows]

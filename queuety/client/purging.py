@@ -1,0 +1,78 @@
+"""`purge`: oldest first, in small transactions, so that workers carry on beside it."""
+
+import re
+import time
+from collections.abc import Callable
+from functools import partial
+
+from queuety.client.results import Purged
+from queuety.definitions.steps import Child, WaitForRuns
+from queuety.store.database import Database
+from queuety.store.queries import purging as queries
+from queuety.store.queries import runs
+from queuety.store.transaction import Transaction
+from queuety.turn import catalog
+from queuety.turn.loading import Reader
+from queuety.turn.names import RUN_ID, first_run_id
+
+_BATCH = 500
+
+
+def purge(
+    database: Database, age: float, dry_run: bool, progress: Callable[[Purged], None] | None
+) -> Purged:
+    cutoff = database.peek(lambda transaction: transaction.now()) - age
+    needed = database.read(_needed_by_live_runs)
+    done, after = Purged(0, 0, dry_run), ""
+    gone: set[str] = set()  # a parent is older than its children, so it comes first
+    asked = {"before": first_run_id(cutoff + 0.001), "limit": _BATCH}
+    while rows := database.peek(lambda tx: tx.all(queries.oldest, after=after, **asked)):  # noqa: B023
+        chosen = []
+        for id, finished_at, parent, has_parent, busy in rows:
+            if finished_at is not None and finished_at < cutoff:
+                if busy or id in needed or (has_parent and parent not in gone):
+                    done.kept += 1
+                else:
+                    chosen.append(id)
+                    gone.add(id)
+        if dry_run or not chosen:
+            done.purged += len(chosen)
+        else:
+            done.purged += database.write(partial(_delete, chosen, cutoff))
+            gone.clear()
+            time.sleep(0.005)  # on SQLite, this lets another writer in
+        after = rows[-1][0]
+        if progress:
+            progress(done)
+    return done
+
+
+def _delete(ids: list[str], cutoff: float, transaction: Transaction) -> int:
+    locked = dict(transaction.all(queries.lock_ended, ids=ids, cutoff=cutoff))
+    transaction.run(queries.drop_keys, digests=[digest for digest in locked.values() if digest])
+    for query in queries.drop_everything:
+        transaction.run(query, ids=list(locked))
+    return len(locked)
+
+
+def _needed_by_live_runs(transaction: Transaction) -> set[str]:
+    """A live run that can wait for others may yet ask for any run whose id it holds."""
+    revisions = [row[0] for row in transaction.all(runs.count_live_by_revision)]
+    waiting = [
+        revision
+        for revision in revisions
+        if any(
+            isinstance(step, WaitForRuns | Child)
+            for step in catalog.definition(transaction, revision).steps.values()
+        )
+    ]
+    reader, needed = Reader(transaction), set[str]()
+    for status in runs.LIVE if waiting else ():
+        after = ""
+        while rows := transaction.all(
+            queries.live_positions, status=status, revisions=waiting, after=after, limit=_BATCH
+        ):
+            for after, position in rows:
+                for text in (position, *(value for _, value in reader.scan_parts(after, ""))):
+                    needed.update(match[0] for match in re.finditer(RUN_ID, text))
+    return needed

@@ -1,0 +1,53 @@
+"""A definition on its way into the database."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from queuety.definitions.build import build
+from queuety.definitions.canonical import digest
+from queuety.store.queries import catalog as queries
+from queuety.store.transaction import Transaction
+from queuety.values import JsonObject, dumps
+
+if TYPE_CHECKING:
+    from queuety.lint import Report
+
+
+@dataclass(frozen=True)
+class Revision:
+    content: JsonObject
+    configs: JsonObject  # what its handlers' `config()` returned
+    source: str
+    description: str | None
+
+    @cached_property
+    def model(self) -> Any:
+        return build(self.content, self.configs)
+
+    @cached_property
+    def id(self) -> str:
+        return digest({"hash": self.model.hash, "configs": self.configs})[:24]
+
+    def row(self, now: float) -> tuple[Any, ...]:
+        model = self.model
+        texts = map(dumps, (self.content, self.configs, self.source, self.description))
+        return (self.id, model.name, model.kind, dumps(model.version), model.hash, *texts, now)
+
+
+def revisions_in(report: Report) -> dict[str, Revision]:
+    return {
+        each.name: Revision(
+            each.content, dict(report.configs.get(each.name, {})), each.source, each.description
+        )
+        for each in report.documents
+    }
+
+
+def keep(transaction: Transaction, revisions: list[Revision]) -> None:
+    """Store them for runs to use, without applying them."""
+    now = transaction.now()
+    rows = sorted({each.id: each.row(now) for each in revisions}.values())
+    transaction.write([(queries.keep_definitions, rows)])

@@ -1,0 +1,137 @@
+"""`retry`, `cancel`, `pause` and `resume`, for given runs or for those that match a filter."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Protocol, cast, overload
+
+from queuety.client import describing
+from queuety.client.base import Base
+from queuety.client.inspecting import check_filters, find_runs
+from queuety.client.results import RunStatus, RunSummary
+from queuety.engine.commands import objection
+from queuety.engine.inputs import Cancel, Pause, Resume, Retry
+from queuety.engine.run import Run
+from queuety.errors import InvalidInput, Refused
+from queuety.store.queries.runs import LIVE
+from queuety.store.transaction import Transaction
+from queuety.turn.loading import Reader, no_such_run
+from queuety.turn.turn import Turn
+
+Command = type[Cancel | Retry | Pause | Resume]
+_PAGE = 500
+_MAIL_ROUNDS = 200
+
+
+class Verb(Protocol):
+    @overload
+    def __call__(self, runs: str) -> RunStatus: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(
+        self,
+        runs: Sequence[str] | None = None,
+        *,
+        name: str | None = None,
+        kind: str | None = None,
+        status: str | None = None,
+        limit: int | None = None,
+    ) -> list[RunSummary]: ...
+
+
+class Steering(Base):
+    """Given runs change all or not at all. A filter passes over runs that the verb doesn't fit."""
+
+    @property
+    def retry(self) -> Verb:
+        """Go on from where a run failed, or repeat its failed compensations."""
+        return self._verb(Retry, ("failed",))
+
+    @property
+    def cancel(self) -> Verb:
+        """End a run and its child workflows."""
+        return self._verb(Cancel, LIVE)
+
+    @property
+    def pause(self) -> Verb:
+        """Start nothing more of a run. Handlers that are executing finish."""
+        return self._verb(Pause, ("running", "waiting"))
+
+    @property
+    def resume(self) -> Verb:
+        return self._verb(Resume, ("paused",))
+
+    def _verb(self, command: Command, statuses: Sequence[str]) -> Verb:
+        return cast(Verb, partial(self._steer, command, statuses))
+
+    def _steer(
+        self,
+        command: Command,
+        statuses: Sequence[str],
+        runs: str | Sequence[str] | None = None,
+        *,
+        name: str | None = None,
+        kind: str | None = None,
+        status: str | None = None,
+        limit: int | None = None,
+    ) -> RunStatus | list[RunSummary]:
+        filters = check_filters(name=name, kind=kind, status=status)
+        if (runs is None) == (not filters):
+            raise InvalidInput("Give runs, or else a filter: a name, a kind or a status.")
+        if isinstance(runs, str):
+            (changed,) = self._command(command, [runs], strict=True)
+            return self.database.read(lambda tx: describing.status(tx, Reader(tx).get(changed.id)))
+        if runs is not None:
+            return self._command(command, list(runs), strict=True)
+        done: list[RunSummary] = []
+        for each in [status] if status else statuses:
+            before = None
+            while limit is None or len(done) < limit:
+                size = _PAGE if limit is None else min(_PAGE, limit - len(done))
+                find = partial(
+                    find_runs, filters={**filters, "status": each}, limit=size, before=before
+                )
+                rows: list[Any] = self._read_or([], find)
+                if not (ids := [row[0] for row in rows]):
+                    break
+                done += self._command(command, ids, strict=False)
+                before = ids[-1]
+        return done
+
+    def _command(self, command: Command, references: list[str], strict: bool) -> list[RunSummary]:
+        def work(turn: Turn) -> list[Run]:
+            ids = dict(zip(turn.identify(references), references, strict=True))
+            turn.lock(ids)
+            changed = []
+            for id, reference in ids.items():
+                run = turn.runs.get(id)
+                if run and not (reason := objection(run, command())):
+                    turn.drive(run, command())
+                    changed.append(run)
+                elif strict:
+                    verb = command.__name__.lower()
+                    raise (
+                        Refused(f"Can't {verb} run {id}: {reason}.")
+                        if run
+                        else no_such_run(reference)
+                    )
+            return changed
+
+        return [describing.summary(run) for run in self._change(work)]
+
+    def _change(self, work: Callable[[Turn], Any]) -> Any:
+        """Commit a turn, then deliver its mail, so that children follow with no worker up."""
+
+        def commit(work: Callable[[Turn], Any], transaction: Transaction) -> tuple[Any, set[str]]:
+            result = work(turn := Turn(transaction))
+            return result, {target for writer in turn.write() for target, _ in writer.mail}
+
+        def deliver(targets: set[str], turn: Turn) -> None:
+            turn.lock(targets)
+            for run, happening in turn.take_mail(targets):
+                turn.drive(run, happening)
+
+        result, targets = self.database.write(partial(commit, work))
+        for _ in range(_MAIL_ROUNDS):
+            if not targets:
+                break
+            _, targets = self.database.write(partial(commit, partial(deliver, targets)))
+        return result

@@ -1,0 +1,232 @@
+"""The one way into the engine: tell a run what happened, and let it go as far as it can."""
+
+from msgspec import structs
+
+from queuety.definitions.model import Definition, Machine, Workflow
+from queuety.engine import commands, events, lifecycle, undo
+from queuety.engine.frame import Failure, Frame, Move, error_of
+from queuety.engine.inputs import (
+    Addressed,
+    AnyInput,
+    Broke,
+    Command,
+    Event,
+    Failed,
+    Forked,
+    HandedBack,
+    HandlerMissing,
+    LateResult,
+    Lost,
+    Result,
+    Rewound,
+    RunEnded,
+    Settled,
+    Started,
+    Succeeded,
+    Watch,
+    Woke,
+)
+from queuety.engine.interpreter import poke, walk
+from queuety.engine.machine import Decider
+from queuety.engine.position import MAIN, MachinePosition, Position, Signal, Strand, Timer
+from queuety.engine.run import CLEANUP_STRANDS, Run, StrandEnd, World
+from queuety.engine.scope import write
+from queuety.engine.state import Layer
+from queuety.engine.steps.call import CallFrame
+from queuety.engine.steps.groups import abandon
+from queuety.engine.steps.runs import WatchingFrame
+from queuety.times import format_duration
+
+FUEL = 5000  # entries for one input; the rest waits for another turn
+
+
+def new_run(definition: Definition, start: Started) -> Run:
+    """A run to drive with `start`."""
+    position: Position = Position(start.origin, Layer())
+    if isinstance(definition, Machine):
+        position.machine = MachinePosition(definition.initial)
+    return Run(definition, position, 0, None)
+
+
+def drive(
+    run: Run, happening: AnyInput, now: float, world: World, until: int | None = None
+) -> None:
+    """The changes gather in `run`. With `until`, it stops as soon as it can after that entry."""
+    run.now, run.world, seq = now, world, run.seq
+    run.fuel = run.seq + FUEL if until is None else min(until, run.seq + FUEL)
+    if isinstance(happening, Addressed):
+        _deliver(run, happening)
+    elif isinstance(happening, Event):
+        events.receive(run, happening)
+    elif isinstance(happening, Command):
+        commands.obey(run, happening)
+    else:
+        _accept(run, happening)
+    if run.seq > seq:  # an input that left no entry must have no effects, or replay would differ
+        _advance(run)
+    if isinstance(happening, Event) and (until is None or run.seq < until):
+        events.note_if_held(run, happening)
+
+
+def _accept(run: Run, happening: Started | Watch | Settled | Rewound | Forked | Broke) -> None:
+    if isinstance(happening, Settled) and run.position.phase != "settling":
+        return
+    run.record_input(happening)
+    match happening:
+        case Started():
+            _start(run, happening)
+        case Watch():
+            lifecycle.watch(run, happening.watcher)
+        case Settled():
+            lifecycle.settled(run)
+        case Broke():
+            if run.position.ending is None:
+                lifecycle.end(run, "failed", happening.error, for_good=True)
+            elif run.position.phase != "ended":
+                lifecycle.give_up(run, happening.error)
+        case Rewound():
+            commands.rearm(run)
+        case Forked():
+            run.position.origin, run.position.watchers = happening.origin, None
+            run.id = run.parts.run_id = happening.origin.id
+            commands.rearm(run)
+
+
+def _start(run: Run, start: Started) -> None:
+    write(run, None, start.payload)
+    if start.watcher:
+        lifecycle.watch(run, start.watcher)
+    if start.not_before is not None and start.not_before > run.now:
+        run.add_timer(start.id, Timer("start", start.not_before))
+    else:
+        _begin(run)
+
+
+def _begin(run: Run) -> None:
+    if isinstance(run.definition, Workflow):
+        commands.set_deadline(run)
+        run.spawn(Strand(MAIN, pending=run.definition.body.path))
+    else:
+        Decider(run).begin()
+
+
+def _deliver(run: Run, happening: Result | Woke | RunEnded) -> None:
+    """Give it to the frame with that ticket. What nothing waits for any more is dropped."""
+    if not happening.strand:
+        if isinstance(happening, Woke):
+            _timer_fired(run, happening)
+        return
+    strand = run.find_strand(happening.strand)
+    frame = strand.frames[-1] if strand and strand.frames and not strand.pending else None
+    if strand is None or frame is None or frame.ticket != happening.of:
+        _keep_late(run, happening)
+    elif isinstance(happening, Woke):
+        if not frame.buried and not run.is_frozen(strand.id):
+            run.record_input(happening)
+            poke(run, strand, frame.wake)
+    elif isinstance(happening, RunEnded):
+        _hear(run, strand, frame, happening)
+    elif isinstance(frame, CallFrame) and frame.expects(happening):
+        if not _is_old_news(frame, happening):
+            run.record_input(happening)
+        poke(run, strand, frame.receive, happening)
+    elif isinstance(frame, CallFrame) and frame.queued:
+        run.rearmed = True  # after a rewind, this result's task may have stood in for the real one
+        poke(run, strand, frame.arm)
+
+
+def _is_old_news(frame: CallFrame, result: Result) -> bool:
+    return type(result) is HandedBack or (type(result) is HandlerMissing and bool(frame.missing))
+
+
+def _hear(run: Run, strand: Strand, frame: Frame, end: RunEnded) -> None:
+    if not isinstance(frame, WatchingFrame):
+        return
+    if end.status != "completed" and run.position.ending and run.is_frozen(strand.id):
+        return  # a retry asks again
+
+    def hear(run: Run, strand: Strand, step: object) -> Move:
+        return frame.hear(run, step, end)
+
+    run.record_input(end)
+    poke(run, strand, hear)
+
+
+def _keep_late(run: Run, result: Addressed) -> None:
+    """The step was cancelled, but its handler had started: its effect may need undoing."""
+    if isinstance(result, Succeeded):
+        result = LateResult(**structs.asdict(result))
+    elif not isinstance(result, Failed | Lost):
+        return
+    run.record_input(result)
+    key = undo.orphan_key(result.of)
+    if not run.definition.compensates or not (record := run.parts.find(key)):
+        return
+    run.parts.drop(key)
+    if isinstance(result, LateResult):
+        save_as = run.steps[record["path"]].save_as
+        writes = result.output if save_as is None else {save_as: result.output}
+        if isinstance(writes, dict):
+            record = {**record, "base": [*record["base"], {"writes": writes}]}
+    if not isinstance(result, Failed) or result.effect_unknown:
+        undo.register(run, record)
+
+
+def _timer_fired(run: Run, woke: Woke) -> None:
+    position = run.position
+    timer = position.timers.get(woke.of)
+    if timer is None or position.paused or (position.ending and timer.purpose != "continue"):
+        return
+    del position.timers[woke.of]
+    run.record_input(woke)
+    if timer.purpose == "start":
+        _begin(run)
+    elif timer.purpose == "after" and position.machine:
+        position.machine.urgent.append(Signal("timer", path=timer.path))
+    elif timer.purpose == "deadline" and isinstance(run.definition, Workflow):
+        limit = format_duration(run.definition.deadline or 0)
+        error = Failure("DeadlineExceeded", f"the run went past its deadline of {limit}")
+        lifecycle.end(run, "failed", error_of(error, None), for_good=True)
+
+
+def _advance(run: Run) -> None:
+    position = run.position
+    while True:
+        if run.ends:
+            _strand_ended(run, run.ends.pop(0))
+        elif run.seq >= run.fuel:
+            return _continue_later(run)
+        elif position.runnable:
+            strand = run.find_strand(position.runnable.pop())
+            if strand and (path := strand.pending):
+                strand.pending = None
+                walk(run, strand, run.steps[path])
+        elif position.ending or position.paused:
+            return None
+        elif position.body_done:
+            lifecycle.complete(run)
+        elif position.machine is None or not Decider(run).proceed():
+            return None
+
+
+def _continue_later(run: Run) -> None:
+    if run.status not in ("running", "waiting"):
+        return
+    run.drop_timers(lambda timer: timer.purpose == "continue")
+    run.add_timer(-run.seq, Timer("continue", run.now))
+
+
+def _strand_ended(run: Run, ended: StrandEnd) -> None:
+    position = run.position
+    if ended.strand.id in CLEANUP_STRANDS:
+        if ended.strand.id == position.phase:
+            lifecycle.cleanup_ended(run, ended)
+    elif ended.stops_run:
+        abandon(run, "")
+        position.body_done = True
+    elif position.machine:
+        Decider(run).strand_ended(ended)
+    elif ended.error is None:
+        position.body_done = True
+    elif position.ending is None:
+        lifecycle.end(run, "failed", ended.error)

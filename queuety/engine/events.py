@@ -1,0 +1,125 @@
+"""Receiving an event: refuse it, hand it to whoever waits for it, or hold it."""
+
+from collections.abc import Iterable
+
+from queuety.definitions.model import Definition
+from queuety.definitions.steps import WaitFor
+from queuety.engine import inbox
+from queuety.engine.frame import Move
+from queuety.engine.inputs import Event
+from queuety.engine.interpreter import poke
+from queuety.engine.machine import Decider
+from queuety.engine.position import Signal, Strand
+from queuety.engine.run import Run
+from queuety.engine.steps.waits import WaitForFrame
+from queuety.errors import EventRefused, InvalidInput, did_you_mean
+from queuety.values import Json, JsonObject
+
+_VERDICTS = ("event_taken", "event_refused", "event_duplicate")
+
+
+def check_event(definition: Definition, event: str, payload: Json) -> Json:
+    """What can be checked without the run. Returns the payload, with its defaults."""
+    if event not in (known := definition.known_events):
+        raise EventRefused(f"{definition.name} has no event {event!r}.{did_you_mean(event, known)}")
+    schema = definition.events.get(event)
+    return schema.check(payload, "payload") if schema else payload
+
+
+def receive(run: Run, event: Event) -> None:
+    run.record_input(event)
+    if event.key is not None and run.parts.find(inbox.key_part(event.key)):
+        run.record("event_duplicate", of=event.id, event=event.event)
+        return
+    at_once = event.expect_state is not None
+    signal = Signal("event", event.id, event.event, event.payload, event.key, at_once=at_once)
+    try:
+        _check_run(run, event)
+        signal.payload = check_event(run.definition, event.event, event.payload)
+    except (EventRefused, InvalidInput) as refusal:
+        invalid = isinstance(refusal, InvalidInput)
+        run.record(
+            "event_refused", of=event.id, event=event.event, reason=str(refusal), invalid=invalid
+        )
+        return
+    if event.key is not None:
+        run.parts.put(inbox.key_part(event.key), event.id)
+    if run.position.machine:
+        _route(Decider(run), signal)
+    elif not _offer(run, signal):
+        inbox.hold(run, signal)
+
+
+def _check_run(run: Run, event: Event) -> None:
+    position, expected = run.position, event.expect_state
+    if position.phase == "ended":
+        raise EventRefused(f"the run has ended as {position.ending}")
+    if len(position.inbox or ()) >= inbox.MAX_HELD_EVENTS:
+        raise EventRefused(f"the run already holds {inbox.MAX_HELD_EVENTS:,} events, the limit")
+    if expected is None:
+        return
+    if position.machine is None:
+        raise EventRefused("a workflow has no states to expect")
+    if position.machine.state != expected:
+        raise EventRefused(f"the machine is in state {position.machine.state!r}, not {expected!r}")
+
+
+def _route(decider: Decider, signal: Signal) -> None:
+    run, place = decider.run, decider.place
+    deferred = signal.event in decider.definition.states[place.state].defer
+    interrupts = not deferred and any(each.interrupt for each in decider.choices(signal))
+    if not interrupts and _offer(run, signal):
+        return
+    stalled = place.deciding or place.urgent or run.is_frozen("") or run.timer_for("start")
+    if signal.at_once and (deferred or stalled):
+        why = "defers it" if deferred else "can't decide it at once"
+        inbox.refuse(run, signal, f"the machine is in state {place.state!r}, and {why}")
+    elif signal.at_once or (interrupts and (decider.acting or stalled)):
+        place.urgent.append(signal)
+    elif deferred or stalled or decider.acting or run.position.inbox:
+        inbox.hold(run, signal)
+    else:
+        place.urgent.append(signal)
+
+
+def _offer(run: Run, signal: Signal) -> bool:
+    """Give the event to the oldest `wait_for` that wants it."""
+    waits = [
+        (strand.frames[-1], strand)
+        for strand in run.strands_under("", items=run.definition.items_wait_for_events)
+        if strand.frames and not run.is_frozen(strand.id)
+    ]
+    taken = False
+
+    def offer(run: Run, strand: Strand, step: WaitFor, frame: WaitForFrame) -> Move:
+        nonlocal taken
+        assert signal.event is not None
+        taken = frame.wants(run, strand, step, signal.event, signal.payload)
+        if not taken:
+            return None
+        run.save(strand)
+        return frame.take(run, step, signal.entry, signal.event, signal.payload)
+
+    for frame, strand in sorted(waits, key=lambda pair: pair[0].ticket):
+        if isinstance(frame, WaitForFrame) and strand.frames and strand.frames[-1] is frame:
+            poke(run, strand, offer, frame, save=False)
+            if taken:
+                return True
+    return False
+
+
+def note_if_held(run: Run, event: Event) -> None:
+    """Say so in the timeline if the event has been neither decided nor put to a guard."""
+    machine = run.position.machine
+    if machine and machine.deciding and machine.deciding.entry == event.id:
+        return
+    if verdict(run.entries[event.id - run.seq - 1 :], event.id) is None:
+        run.record("event_held", of=event.id, event=event.event)
+
+
+def verdict(entries: Iterable[object], event_id: int) -> JsonObject | None:
+    """The entry that says what became of an event."""
+    for entry in entries:
+        if isinstance(entry, dict) and entry["kind"] in _VERDICTS and entry["of"] == event_id:
+            return entry
+    return None

@@ -1,0 +1,127 @@
+"""The fold over a timeline: what each strand saw after each entry. It needs no engine."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from queuety.definitions.model import Definition
+from queuety.definitions.steps import ForEach, Parallel
+from queuety.engine.position import MAIN
+from queuety.engine.scope import without_event
+from queuety.engine.state import Delta, StateView
+from queuety.values import Json, JsonObject
+
+
+def lineage(entries: Sequence[JsonObject]) -> list[JsonObject]:
+    """The entries that lead to the last one: all but those that a rewind undid."""
+    kept: list[JsonObject] = []
+    limit = entries[-1]["id"] if entries else 0
+    for entry in reversed(entries):
+        if entry["id"] <= limit:
+            kept.append(entry)
+            if entry["kind"] == "rewound":
+                limit = entry["to"]
+    return kept[::-1]
+
+
+def writes_of(entry: JsonObject) -> JsonObject:
+    match entry["kind"]:
+        case "started":
+            return dict(entry["payload"])
+        case "transition":
+            return dict(entry.get("writes", {}))
+        case "step_completed":
+            output = without_event(entry["output"]) if entry.get("raised") else entry.get("output")
+            if entry.get("save_as") is not None:
+                return {entry["save_as"]: output}
+            return dict(output or {}) if entry.get("merged") else {}
+    return {}
+
+
+class Fold:
+    def __init__(self, definition: Definition) -> None:
+        self.definition = definition
+        self.own: dict[str, Delta] = {"": Delta()}  # by strand; "" is the run's state
+        self.groups: dict[int, tuple[Parallel | ForEach, list[Delta]]] = {}  # as each began
+        self.merged: dict[int, list[tuple[int, Delta]]] = {}  # by group, in order
+        self.before_undo: dict[int, list[Delta]] = {}  # by step
+        self.undo_base: list[Delta] = []
+        self.undoable: dict[int, str] = {}  # the strand of each step that can be compensated
+
+    @property
+    def state(self) -> JsonObject:
+        return self.own[""].writes
+
+    def seen_by(self, strand: str) -> Mapping[str, Json]:
+        """A snapshot, which shares its values with the fold."""
+        return StateView(self._deltas(strand))
+
+    def over(self, entries: Iterable[JsonObject]) -> Iterator[JsonObject]:
+        """Yields each entry once it is applied."""
+        for entry in entries:
+            self.apply(entry)
+            yield entry
+
+    def apply(self, entry: JsonObject) -> None:
+        kind, strand = entry["kind"], entry.get("strand", MAIN)
+        if writes := writes_of(entry):
+            self._layer(strand).apply(writes)
+        if kind == "keys_unset":
+            self._layer(strand).apply({}, entry["keys"])
+        elif kind == "step_started":
+            self._begin(entry)
+        elif kind == "branch_merged":
+            branch = self._layer(strand)
+            parent, ticket, index = _split(strand)
+            self._layer(parent).apply(branch.writes, branch.dropped)
+            self.merged.setdefault(ticket, []).append((index, branch))
+        elif kind == "compensation_started":
+            self.undo_base = self.before_undo.get(entry["of"], [])
+            self.own.pop("compensating", None)
+        if (
+            kind in ("step_completed", "attempt_failed", "attempt_lost")
+            and entry["of"] in self.undoable
+        ):
+            self.before_undo[entry["of"]] = self._deltas(self.undoable[entry["of"]])
+
+    def _begin(self, entry: JsonObject) -> None:
+        step = self.definition.steps[entry["path"]]
+        if entry["strand"] == "guard":
+            self.own.pop("guard", None)
+        if isinstance(step, Parallel | ForEach):
+            self.groups[entry["id"]] = step, self._deltas(entry["strand"])
+        if step.compensate:
+            self.undoable[entry["id"]] = entry["strand"]
+            self.before_undo[entry["id"]] = self._deltas(entry["strand"])
+
+    def _layer(self, strand: str) -> Delta:
+        if "/" in strand or strand in ("compensating", "guard"):
+            return self.own.setdefault(strand, Delta())
+        return self.own[""]
+
+    def _deltas(self, strand: str) -> list[Delta]:
+        own = self._layer(strand)
+        below: list[Delta] = []
+        if "/" in strand:
+            _, ticket, index = _split(strand)
+            step, below = self.groups[ticket]
+            if isinstance(step, Parallel):
+                finished = self.merged.get(ticket, ())
+                below = [*below, *(d for at, d in finished if at in step.ancestors[index])]
+        elif strand == "compensating":
+            below = self.undo_base
+        elif strand == "guard":
+            below = self._deltas("")
+        return [*below, Delta(own.writes, own.dropped)]
+
+
+def _split(strand: str) -> tuple[str, int, int]:
+    """A child strand's parent, its group's ticket, and its index."""
+    parent, _, last = strand.rpartition("/")
+    ticket, index = last.replace("#", ".").split(".")
+    return parent, int(ticket), int(index)
+
+
+def state_after(definition: Definition, entries: Sequence[JsonObject]) -> JsonObject:
+    fold = Fold(definition)
+    for entry in lineage(entries):
+        fold.apply(entry)
+    return fold.state

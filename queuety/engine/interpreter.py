@@ -1,0 +1,183 @@
+"""Moves a strand from step to step. Here every kind gets `if`, `save_as`, `catch`, `compensate`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import Struct
+
+from queuety.definitions.steps import Step, Steps
+from queuety.engine import limits, undo
+from queuety.engine.frame import SKIPPED, Done, Failure, Frame, Move, error_of
+from queuety.engine.position import MAIN, Signal, Strand
+from queuety.engine.run import Run, StrandEnd
+from queuety.engine.scope import EVENT_KEYS, holds, without_event, write
+from queuety.engine.steps import FRAMES
+from queuety.engine.steps.blocks import CatchFrame
+from queuety.engine.steps.call import carry_out
+from queuety.engine.steps.groups import unwind
+from queuety.errors import QueuetyError
+from queuety.values import Json, JsonObject
+
+FAULTS = (Failure, QueuetyError)
+TRANSITION = "transition"  # the strand of a transition's steps, which commit with it
+
+
+class Returned(Struct):
+    """The step that was on top has left the strand."""
+
+    output: Json
+
+
+class UnenteredFrame(Frame, tag="unentered"):
+    """Holds the place of a step that failed before it could start."""
+
+
+def poke(
+    run: Run, strand: Strand, method: Callable[..., Move], *arguments: Any, save: bool = True
+) -> None:
+    """Call a method of the strand's top frame, and go on from what it answers."""
+    move: Move
+    if save:
+        run.save(strand)
+    try:
+        move = method(run, strand, run.steps[strand.frames[-1].path], *arguments)
+    except FAULTS as fault:
+        strand, move = _fail(run, strand, fault)
+    if move is not None:
+        walk(run, strand, move)
+
+
+def walk(run: Run, strand: Strand, move: Move | Returned) -> None:
+    """Go on until the strand, or the one that it hands over to, has to wait."""
+    steps = run.steps
+    run.save(strand)
+    while move is not None:
+        try:
+            if type(move) is Done:
+                move = _complete(run, strand, move)
+            elif type(move) is not Returned:
+                move = _enter(run, strand, move)  # type: ignore[arg-type]
+            elif strand.frames:
+                frame = strand.frames[-1]
+                move = frame.resume(run, strand, steps[frame.path], move.output)
+            elif parent := run.parent_of(strand):
+                child, strand = strand, parent
+                move = _join(run, parent, child, move.output)
+            else:
+                run.remove(strand)
+                run.ends.append(StrandEnd(strand, None if move.output is SKIPPED else move.output))
+                move = None
+        except FAULTS as fault:
+            strand, move = _fail(run, strand, fault)
+
+
+def _enter(run: Run, strand: Strand, step: Step) -> Move | Returned:
+    if (run.seq >= run.fuel and strand.id != TRANSITION) or run.is_frozen(strand.id):
+        strand.pending = step.path
+        if not run.is_frozen(strand.id):
+            run.position.runnable.append(strand.id)
+        return None
+    ticket = 0
+    if type(step) is not Steps or not step.is_bare_list:  # which leaves no trace in the timeline
+        try:
+            if step.condition is not None and not holds(run, strand, step.condition):
+                run.record("step_skipped", step=step.name, path=step.path, strand=strand.id)
+                return Returned(SKIPPED)
+            if run.definition.limits.max_transitions and run.position.machine is None:
+                limits.count_transition(run)
+        except FAULTS:
+            strand.frames.append(UnenteredFrame(step.path, _record_start(run, strand, step)))
+            raise
+        ticket = _record_start(run, strand, step)
+    frame = FRAMES[type(step)](step.path, ticket)
+    strand.frames.append(frame)
+    return frame.enter(run, strand, step)
+
+
+def _record_start(run: Run, strand: Strand, step: Step) -> int:
+    return run.record("step_started", step=step.name, path=step.path, strand=strand.id)
+
+
+def _complete(run: Run, strand: Strand, done: Done) -> Returned:
+    frame, output = strand.frames[-1], done.output
+    step = run.steps[frame.path]
+    if frame.ticket:
+        output = _keep_output(run, strand, frame, step, done)
+    frame.release(run, strand, step)
+    if step.compensate and type(frame) is not CatchFrame:
+        undo.register(run, undo.describe(run, strand, step, frame.ticket))
+    strand.frames.pop()
+    return Returned(output)
+
+
+def _keep_output(run: Run, strand: Strand, frame: Frame, step: Step, done: Done) -> Json:
+    output, mapping = done.output, type(done.output) is dict
+    raised = mapping and run.position.machine is not None and _raises_event(strand, frame, output)
+    if raised:
+        output = without_event(output)
+    merged = mapping and step.save_as is None and not frame.holds_steps
+    if merged:
+        write(run, strand, output)
+    elif step.save_as is not None:
+        write(run, strand, {step.save_as: output})
+    if raised and done.output.get("_event") is not None and run.position.machine:
+        event, payload = str(done.output["_event"]), done.output.get("_event_payload")
+        run.position.machine.raised = Signal("action", 0, event, {} if payload is None else payload)
+    if entry := done.entry:
+        entry.save_as, entry.merged, entry.raised = step.save_as, merged, raised
+        if entry.effects:
+            carry_out(run, entry)
+    else:
+        facts = {"save_as": step.save_as, "merged": merged, "raised": raised}
+        fields: JsonObject = {name: value for name, value in facts.items() if value}
+        if step.save_as is not None or not frame.holds_steps:
+            fields["output"] = done.output
+        run.record("step_completed", of=frame.ticket, strand=strand.id, **fields)
+    return output
+
+
+def _raises_event(strand: Strand, frame: Frame, output: JsonObject) -> bool:
+    in_action = strand.id.startswith(MAIN) and "#" not in strand.id
+    return in_action and frame.raises_events and any(key in output for key in EVENT_KEYS)
+
+
+def _join(run: Run, parent: Strand, child: Strand, output: Json) -> Move:
+    run.remove(child)
+    run.save(parent)
+    group: Any = parent.frames[-1]
+    if group.buried:
+        return None
+    move: Move = group.join(run, parent, run.steps[group.path], child, output)
+    return move
+
+
+def _fail(run: Run, strand: Strand, fault: Exception) -> tuple[Strand, Move]:
+    """Bury the top frame, and find who deals with that. If nobody does, the tree stays as it is."""
+    failed = strand.frames[-1]
+    name = run.steps[failed.path].name
+    error = error_of(fault, name)
+    failed.bury(run, error)
+    run.save(strand)
+    run.record("step_failed", of=failed.ticket, strand=strand.id, error=error)
+    while True:
+        for depth in reversed(range(len(strand.frames))):
+            frame = strand.frames[depth]
+            if (catch := run.steps[frame.path].catch) and type(frame) is not CatchFrame:
+                _catch(run, strand, depth, error)
+                return strand, catch
+        if (parent := run.parent_of(strand)) is None:
+            run.ends.append(StrandEnd(strand, error=error))
+            return strand, None
+        group: Any = parent.frames[-1]
+        run.save(parent)
+        if group.tolerates(run, run.steps[group.path], strand):
+            return parent, group.proceed(run, parent, run.steps[group.path])
+        strand = parent
+
+
+def _catch(run: Run, strand: Strand, depth: int, error: JsonObject) -> None:
+    unwind(run, strand, depth + 1)
+    frame = strand.frames[depth]
+    frame.release(run, strand, run.steps[frame.path])
+    strand.frames[depth] = CatchFrame(frame.path, frame.ticket, {"error": error})
+    run.record("error_caught", of=frame.ticket, error=error)

@@ -1,0 +1,206 @@
+"""How a run ends: wait for its handlers, compensate, run `on_failure` and `finally`, and tell."""
+
+from msgspec import convert, to_builtins
+
+from queuety.definitions.model import Workflow
+from queuety.definitions.steps import Steps
+from queuety.engine import inbox
+from queuety.engine.frame import error_of
+from queuety.engine.inputs import Cancel, RunEnded
+from queuety.engine.interpreter import FAULTS
+from queuety.engine.piles import Pile
+from queuety.engine.position import MAIN, Ending, Phase, Strand, Watcher
+from queuety.engine.run import Halt, Run, StrandEnd
+from queuety.engine.scope import evaluate, state_of
+from queuety.engine.state import Layer
+from queuety.engine.steps.groups import abandon
+from queuety.engine.steps.runs import ChildFrame
+from queuety.values import Json, JsonObject
+
+
+def complete(run: Run) -> None:
+    position = run.position
+    if (expression := run.definition.output) is not None:
+        try:
+            output = evaluate(run, Strand(MAIN), expression)
+        except FAULTS as fault:
+            return end(run, "failed", error_of(fault, "output"))
+        position.output = Pile("output")
+        position.output.append(run.parts, output)
+    if position.timers:
+        run.drop_timers(lambda timer: True)
+    position.ending, position.paused = "completed", False
+    return _clean_up(run, "finally")
+
+
+def end(run: Run, ending: Ending, error: JsonObject | None = None, for_good: bool = False) -> None:
+    """Freeze the run, as failed or cancelled. `for_good` also stops what is under way."""
+    position = run.position
+    position.ending, position.error, position.paused = ending, error, False
+    position.runnable.clear()
+    position.cleaned_up, position.finished_at = False, None
+    for_good = for_good or ending == "cancelled"
+    run.halt_tasks(Halt.CANCEL if for_good else Halt.UNSTARTED)
+    if for_good:
+        cancel_children(run)
+    if run.definition.cleans_up:
+        position.phase = "settling"
+    else:
+        _finish(run)
+
+
+def settled(run: Run) -> None:
+    position, definition = run.position, run.definition
+    left_for_retry = isinstance(definition, Workflow) and not definition.compensate_on_failure
+    if position.undo and not (left_for_retry and position.ending == "failed"):
+        cancel_children(run)
+        position.compensated = True
+    compensate_next(run)
+
+
+def awaited_children(run: Run) -> list[str]:
+    if not run.definition.has_children:
+        return []
+    tops = (strand.frames[-1] for strand in run.strands_under("") if strand.frames)
+    return [
+        top.child for top in tops if isinstance(top, ChildFrame) and top.child and not top.buried
+    ]
+
+
+def cancel_children(run: Run) -> None:
+    run.mail += [(child, Cancel(by=run.id)) for child in awaited_children(run)]
+
+
+def compensate_next(run: Run) -> None:
+    position = run.position
+    position.phase, position.finished_at = "compensating", None
+    record = (
+        position.undo.take(run.parts, newest=True)
+        if position.undo and position.compensated
+        else None
+    )
+    position.undoing = record
+    if record is None:
+        return _finish(run) if position.cleaned_up else _clean_up(run, "on_failure")
+    step = run.steps[record["path"]]
+    assert step.compensate is not None
+    run.record("compensation_started", of=record["of"], step=step.name)
+    base = convert(record["base"], list[Layer])
+    return run.spawn(
+        Strand("compensating", [], step.compensate.path, Layer(), record["names"], base)
+    )
+
+
+def cleanup_ended(run: Run, ended: StrandEnd) -> None:
+    position, error = run.position, ended.error
+    if error or ended.stops_run:
+        abandon(run, ended.strand.id)
+    if position.phase == "compensating":
+        _compensation_ended(run, error)
+    elif error and position.ending == "completed":
+        position.ending, position.error = "failed", error
+        _finish(run)
+    else:
+        position.cleanup_error = error or position.cleanup_error
+        _clean_up(run, "finally" if position.phase == "on_failure" else "ended")
+
+
+def _compensation_ended(run: Run, error: JsonObject | None) -> None:
+    position = run.position
+    assert position.undoing is not None
+    if error:
+        position.undo_failed = position.undo_failed or Pile("undo-failed")
+        position.undo_failed.append(run.parts, position.undoing)
+        position.cleanup_error = error
+        run.record("compensation_failed", of=position.undoing["of"], error=error)
+    else:
+        run.record("compensation_completed", of=position.undoing["of"])
+    compensate_next(run)
+
+
+def _clean_up(run: Run, phase: Phase) -> None:
+    """Run the first block that applies, from `phase` on."""
+    position, definition = run.position, run.definition
+    if isinstance(definition, Workflow):
+        if phase == "on_failure" and definition.on_failure and position.ending == "failed":
+            return _run_block(run, "on_failure", definition.on_failure)
+        if phase != "ended" and definition.finally_:
+            return _run_block(run, "finally", definition.finally_)
+    return _finish(run)
+
+
+def _run_block(run: Run, phase: Phase, block: Steps) -> None:
+    run.position.phase = phase
+    run.spawn(Strand(phase, pending=block.path, names={"error": run.position.error}))
+
+
+def give_up(run: Run, error: JsonObject) -> None:
+    """End now, in the middle of cleaning up."""
+    run.position.cleanup_error = error
+    run.halt_tasks(Halt.CANCEL)
+    _finish(run)
+
+
+def _finish(run: Run) -> None:
+    position = run.position
+    assert position.ending is not None
+    position.phase, position.cleaned_up, position.finished_at = "ended", True, run.now
+    if position.ending != "failed" or not can_go_on(run):
+        _refuse_held_events(run)
+    if position.error:
+        run.record(position.ending, error=position.error)
+    else:
+        run.record(position.ending)
+    if position.watchers:
+        for watcher in position.watchers.read(run.parts):
+            _tell(run, convert(watcher, Watcher))
+        if position.ending != "failed":  # a retry may still bring them better news
+            position.watchers.clear(run.parts)
+
+
+def can_go_on(run: Run) -> bool:
+    """Whether `retry` could take a failed run's own steps further."""
+    position = run.position
+    return not position.compensated and not position.terminal
+
+
+def _refuse_held_events(run: Run) -> None:
+    reason = f"the run ended as {run.position.ending} before it took the event"
+    if machine := run.position.machine:
+        undecided = [machine.deciding, *machine.urgent]
+        machine.deciding, machine.urgent = None, []
+        for signal in undecided:
+            if signal and signal.source == "event":
+                inbox.refuse(run, signal, reason)
+    while signal := inbox.take(run):
+        inbox.refuse(run, signal, reason)
+
+
+def watch(run: Run, watcher: Watcher) -> None:
+    position = run.position
+    if position.phase == "ended":
+        _tell(run, watcher)
+    if position.phase != "ended" or position.ending == "failed":
+        position.watchers = position.watchers or Pile("watchers")
+        position.watchers.append(run.parts, to_builtins(watcher))
+
+
+def _tell(run: Run, watcher: Watcher) -> None:
+    position = run.position
+    assert position.ending is not None
+    news = RunEnded(
+        of=watcher.ticket,
+        strand=watcher.strand,
+        run=run.id,
+        status=position.ending,
+        output=output_of(run),
+        error=position.error,
+    )
+    run.mail.append((watcher.run, news))
+
+
+def output_of(run: Run) -> Json:
+    position = run.position
+    if run.status != "completed":
+        return None
+    return next(position.output.read(run.parts)) if position.output else dict(state_of(run))

@@ -1,0 +1,281 @@
+"""State machines: entering states, and deciding what each signal leads to.
+
+A state's action runs on the main strand. A guard and a transition's steps each get a strand too,
+so retries, waits and children work as they do in a workflow.
+"""
+
+from collections import ChainMap
+from typing import Any
+
+from queuety.definitions.model import Machine, Transition
+from queuety.definitions.steps import Call
+from queuety.engine import inbox, lifecycle, limits
+from queuety.engine.frame import Failure, error_of
+from queuety.engine.interpreter import FAULTS, TRANSITION, walk
+from queuety.engine.position import MAIN, MachinePosition, Signal, Strand, Timer
+from queuety.engine.run import Run, StrandEnd
+from queuety.engine.scope import evaluate, holds, state_of, write
+from queuety.engine.state import Layer
+from queuety.engine.steps.groups import abandon
+from queuety.errors import InvalidInput
+from queuety.times import due_time, iso
+from queuety.values import JsonObject
+
+GUARD = "guard"
+
+
+class Decider:
+    def __init__(self, run: Run) -> None:
+        assert isinstance(run.definition, Machine)
+        assert run.position.machine is not None
+        self.run = run
+        self.definition: Machine = run.definition
+        self.place: MachinePosition = run.position.machine
+
+    @property
+    def acting(self) -> bool:
+        return MAIN in self.run.position.strands
+
+    def begin(self) -> None:
+        self.run.record("state_entered", state=self.place.state)
+        if self._set_timers(self.definition.after):
+            self._arrive()
+
+    def proceed(self) -> bool:
+        """Decide the next signal, if there is one that can be decided now."""
+        if self.place.deciding or self.place.landing or self.run.timer_for("start"):
+            return False
+        signal = self._next_urgent()
+        if signal is None and not self.acting:
+            deferred = self.definition.states[self.place.state].defer
+            signal = inbox.take(self.run, lambda held: held["event"] not in deferred)
+        if signal is not None:
+            self._decide(signal, 0)
+        return signal is not None
+
+    def _next_urgent(self) -> Signal | None:
+        for index, signal in enumerate(self.place.urgent):
+            if signal.source != "timer" or not self.acting or self.choices(signal)[0].interrupt:
+                return self.place.urgent.pop(index)
+        return None
+
+    def choices(self, signal: Signal) -> tuple[Transition, ...]:
+        state = self.definition.states[self.place.state]
+        if signal.path is not None:
+            return (self.definition.transitions[signal.path],)
+        if signal.event is not None:
+            return self.definition.choices(state.name, signal.event)
+        return state.on_done if signal.source == "done" else state.on_error
+
+    # Deciding
+
+    def _decide(self, signal: Signal, first: int, reason: str | None = None) -> None:
+        """Try the transitions from number `first` on. `reason` is why the last was not taken."""
+        scope, choices = Strand("", names=_names(signal)), self.choices(signal)
+        try:
+            for number in range(first, len(choices)):
+                transition = choices[number]
+                if transition.condition and not holds(self.run, scope, transition.condition):
+                    reason = f"its condition does not hold: {transition.condition.source}"
+                elif signal.source == "event" and self.acting and not transition.interrupt:
+                    return self._hold(signal)
+                elif transition.guard:
+                    self.place.deciding, self.place.choice = signal, number
+                    guard = Strand(GUARD, [], transition.guard.path, Layer(), scope.names)
+                    return self.run.spawn(guard)
+                else:
+                    return self._take(signal, number)
+        except FAULTS as fault:
+            return self._break_off(signal, error_of(fault, self.place.state))
+        if signal.source == "event" and self.acting and not all(t.interrupt for t in choices):
+            return self._hold(signal)
+        return self._turn_down(signal, reason or "that state has no such event")
+
+    def _hold(self, signal: Signal) -> None:
+        if signal.at_once:
+            self._turn_down(signal, "its action is still queued or running")
+        else:
+            inbox.hold(self.run, signal)
+
+    def _turn_down(self, signal: Signal, reason: str) -> None:
+        """No transition is allowed."""
+        reason = f"{signal.event!r} is not allowed in state {self.place.state!r}: {reason}"
+        if signal.source == "event":
+            inbox.refuse(self.run, signal, reason)
+        elif signal.source == "action":
+            self._action_failed(error_of(Failure("EventRefused", reason), self.place.state))
+        elif signal.source == "error":
+            self.place.redo_action = not self.acting
+            lifecycle.end(self.run, "failed", signal.error)
+
+    def _break_off(self, signal: Signal, error: JsonObject) -> None:
+        """Deciding went wrong. A sender is told; with nobody to tell, the machine fails."""
+        if signal.source in ("event", "action"):
+            return self._turn_down(signal, f"{error['type']}: {error['message']}")
+        if signal.source == "error":
+            self.place.redo_action = not self.acting
+        else:
+            self.place.urgent.insert(0, signal)
+        return lifecycle.end(self.run, "failed", error)
+
+    def _take(self, signal: Signal, number: int) -> None:
+        run, transition = self.run, self.choices(signal)[number]
+        scope = Strand(TRANSITION, names=_names(signal))
+        writes = self._writes(scope, transition)
+        try:
+            limits.count_transition(run)
+        except FAULTS as fault:
+            self.place.urgent.insert(0, signal)
+            return lifecycle.end(run, "failed", error_of(fault, self.place.state))
+        if writes:
+            write(run, None, writes)
+        self._record(signal, transition, writes)
+        if transition.to is not None or signal.source == "error":
+            self._leave(transition.to is not None)
+        if transition.steps is None:
+            return self._land(signal, transition)
+        self.place.landing, self.place.choice = signal, number
+        run.position.strands[TRANSITION] = scope
+        return walk(run, scope, transition.steps)
+
+    def _writes(self, scope: Strand, transition: Transition) -> JsonObject:
+        """`set` sees what `save_as` stores."""
+        payload = (scope.names or {})["event_payload"]
+        saved = {} if transition.save_as is None else {transition.save_as: payload}
+        if transition.values is None:
+            return saved
+        state: Any = state_of(self.run)
+        seen = ChainMap(saved, state) if saved else state
+        return {**saved, **evaluate(self.run, scope, transition.values, state=seen)}
+
+    def _record(self, signal: Signal, transition: Transition, writes: JsonObject) -> None:
+        if signal.source == "event":
+            self.run.record("event_taken", of=signal.entry, event=signal.event)
+        fields: JsonObject = {"from": self.place.state, "to": transition.to, "event": signal.event}
+        if writes:
+            fields["writes"] = writes
+        self.run.record("transition", cause=signal.source, path=transition.path, **fields)
+
+    def _leave(self, for_good: bool) -> None:
+        """End the action and, if the state is left, its timers."""
+        if self.acting:
+            abandon(self.run, MAIN)
+        own = {timer.path for timer in self.definition.states[self.place.state].after if for_good}
+        if own:
+            self.run.drop_timers(lambda timer: timer.path in own)
+        self.place.raised = None
+        self.place.urgent = [
+            signal
+            for signal in self.place.urgent
+            if signal.source == "event" or (signal.source == "timer" and signal.path not in own)
+        ]
+
+    def _land(self, signal: Signal, transition: Transition) -> None:
+        if transition.to is not None:
+            self.place.state, self.place.names = transition.to, _names(signal)
+            self.run.record("state_entered", state=transition.to)
+            self._arrive()
+
+    # States
+
+    def _arrive(self) -> None:
+        run, state = self.run, self.definition.states[self.place.state]
+        run.position.terminal = state.terminal is not None
+        if state.terminal == "completed":
+            lifecycle.complete(run)
+        elif state.terminal == "cancelled":
+            lifecycle.end(run, "cancelled")
+        elif state.terminal == "failed":
+            failure = Failure("TerminalState", f"the machine reached the state {state.name!r}")
+            error = self.place.names.get("error") or error_of(failure, state.name)
+            lifecycle.end(run, "failed", error)
+        elif self._set_timers(state.after):
+            self.start_action()
+
+    def _set_timers(self, transitions: tuple[Transition, ...]) -> bool:
+        run = self.run
+        try:
+            for transition in transitions:
+                assert transition.delay is not None
+                due = due_time(evaluate(run, Strand(""), transition.delay), run.now)
+                ticket = run.record("timer_set", path=transition.path, until=iso(due))
+                run.add_timer(ticket, Timer("after", due, transition.path))
+        except FAULTS as fault:
+            run.position.terminal = True  # a retry would meet the same state
+            lifecycle.end(run, "failed", error_of(fault, self.place.state))
+            return False
+        return True
+
+    def start_action(self) -> None:
+        state = self.definition.states[self.place.state]
+        self.place.redo_action = False
+        if state.action:
+            self.run.spawn(Strand(MAIN, pending=state.action.path))
+            return
+        self.place.names = {}
+        if state.on_done:
+            self.place.urgent.insert(0, Signal("done"))
+
+    # The ends of strands
+
+    def strand_ended(self, ended: StrandEnd) -> None:
+        if ended.strand.id == MAIN:
+            self._action_ended(ended)
+        elif ended.strand.id == GUARD:
+            self._guard_ended(ended)
+        elif ended.error:
+            lifecycle.end(self.run, "failed", ended.error)
+        else:
+            signal, self.place.landing = self.place.landing, None
+            assert signal is not None
+            self._land(signal, self.choices(signal)[self.place.choice])
+
+    def _action_ended(self, ended: StrandEnd) -> None:
+        if ended.error:
+            return self._action_failed(ended.error)
+        action = self.definition.states[self.place.state].action
+        signal, self.place.raised = self.place.raised or Signal("done"), None
+        if isinstance(action, Call) and action.save_as is None and isinstance(ended.output, str):
+            signal = Signal("action", 0, ended.output, {})
+        if signal.event is not None and (schema := self.definition.events.get(signal.event)):
+            try:
+                signal.payload = schema.check(signal.payload, "_event_payload")
+            except InvalidInput as fault:
+                return self._action_failed(error_of(fault, self.place.state))
+        return self.place.urgent.insert(0, signal)
+
+    def _action_failed(self, error: JsonObject) -> None:
+        if self.run.position.ending is None:
+            self.place.urgent.insert(0, Signal("error", error=error))
+        else:
+            self.place.redo_action = not self.acting
+
+    def _guard_ended(self, ended: StrandEnd) -> None:
+        run, signal, number = self.run, self.place.deciding, self.place.choice
+        if ended.error:
+            abandon(run, GUARD)
+        self.place.deciding = None
+        if signal is None:
+            return None
+        if run.is_frozen(GUARD):  # the guard is asked again once the run goes on
+            return self.place.urgent.insert(0, signal)
+        if ended.error:
+            return self._break_off(signal, ended.error)
+        guard = self.choices(signal)[number].guard
+        assert guard is not None
+        allowed = bool(ended.output)
+        run.record("guard_verdict", guard=guard.handler, event=signal.event, allowed=allowed)
+        if not allowed:
+            return self._decide(signal, number + 1, f"the guard {guard.handler} said no")
+        try:
+            return self._take(signal, number)
+        except FAULTS as fault:
+            return self._break_off(signal, error_of(fault, self.place.state))
+
+
+def _names(signal: Signal) -> JsonObject:
+    names = {
+        "event": signal.event,
+        "event_payload": {} if signal.payload is None else signal.payload,
+    }
+    return {**names, "error": signal.error} if signal.error else names

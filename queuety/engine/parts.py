@@ -1,0 +1,79 @@
+"""The pieces of a run that are stored apart from it, and read only when they are needed."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, Protocol
+
+from queuety.values import loads
+
+INLINE_BYTES = 4096  # what outgrows this moves from the run's row to a part
+MOST_CACHED = 5000
+SHELF = "shelf:"
+
+
+class PartSource(Protocol):
+    def read_part(self, run_id: str, key: str) -> str | None: ...
+
+    def scan_parts(self, run_id: str, prefix: str) -> Iterable[tuple[str, str]]: ...
+
+
+class PartMissing(Exception):
+    """The run changed while it was read without its lock."""
+
+
+class Parts:
+    __slots__ = ("changed", "loaded", "run_id", "source", "unstored")
+
+    def __init__(self, run_id: str, source: PartSource | None) -> None:
+        self.run_id = run_id
+        self.source = source  # None while nothing is stored
+        self.loaded: dict[str, Any] = {}
+        self.changed: dict[str, Any] = {}  # None drops the part
+        self.unstored: set[str] = set()
+
+    def find(self, key: str, decode: Callable[[str], Any] = loads) -> Any:
+        if key not in self.loaded:
+            text = self.source.read_part(self.run_id, key) if self.source else None
+            if text is None:
+                return None
+            self.loaded[key] = decode(text)
+        return self.loaded[key]
+
+    def get(self, key: str, decode: Callable[[str], Any] = loads) -> Any:
+        if (value := self.find(key, decode)) is None:
+            raise PartMissing(key)
+        return value
+
+    def scan(self, prefix: str, decode: Callable[[str], Any]) -> list[Any]:
+        for key, text in self.source.scan_parts(self.run_id, prefix) if self.source else ():
+            if key not in self.loaded:
+                self.loaded[key] = decode(text)
+        found = self.loaded.items()
+        return [value for key, value in found if value is not None and key.startswith(prefix)]
+
+    def add(self, key: str, value: object) -> None:
+        """Put a part that is known not to be stored."""
+        if key not in self.changed:
+            self.unstored.add(key)
+        self.put(key, value)
+
+    def put(self, key: str, value: object) -> None:
+        self.loaded[key] = self.changed[key] = value
+
+    def drop(self, key: str) -> None:
+        self.put(key, None)
+        if key in self.unstored:
+            self.unstored.remove(key)
+            del self.changed[key], self.loaded[key]
+
+    def stored(self) -> None:
+        """The changes are written."""
+        for key, value in self.changed.items():
+            if value is None:
+                del self.loaded[key]
+        self.changed, self.unstored = {}, set()
+        if len(self.loaded) > MOST_CACHED:
+            self.loaded = self.unchanging()
+
+    def unchanging(self) -> dict[str, Any]:
+        """The parts that are good for any later version of the run."""
+        return {key: value for key, value in self.loaded.items() if key.startswith(SHELF)}

@@ -1,0 +1,91 @@
+"""A list of any length whose cost per change stays small: full pages are stored apart."""
+
+from collections.abc import Callable, Iterator
+
+from msgspec import Struct
+
+from queuety.engine.parts import INLINE_BYTES, Parts
+from queuety.values import Json, encode
+
+
+class Pile(Struct, omit_defaults=True):
+    key: str
+    count: int = 0
+    first: int = 0  # the pages stored apart are range(first, end)
+    end: int = 0
+    loose: list[Json] = []
+    loose_bytes: int = 0
+
+    def __len__(self) -> int:
+        return self.count
+
+    def append(self, parts: Parts, value: Json) -> int:
+        """Returns the value's size."""
+        size = len(encode(value))
+        self.loose.append(value)
+        self.count += 1
+        self.loose_bytes += size
+        if self.loose_bytes > INLINE_BYTES:
+            parts.put(self._page_key(self.end), self.loose)
+            self.end += 1
+            self.loose, self.loose_bytes = [], 0
+        return size
+
+    def extend(self, parts: Parts, values: list[Json]) -> None:
+        for value in values:
+            self.append(parts, value)
+
+    def read(self, parts: Parts) -> Iterator[Json]:
+        for number in range(self.first, self.end + 1):
+            yield from self._page(parts, number)
+
+    def take(
+        self, parts: Parts, wanted: Callable[[Json], bool] | None = None, newest: bool = False
+    ) -> Json:
+        """Remove the oldest (or newest) value that is wanted, and return it or None."""
+        direction = -1 if newest else 1
+        for number in range(self.first, self.end + 1)[::direction]:
+            page = self._page(parts, number)
+            for index in range(len(page))[::direction]:
+                if wanted is None or wanted(page[index]):
+                    value = page.pop(index)
+                    self.count -= 1
+                    self._changed(parts, number, page)
+                    return value
+        return None
+
+    def take_many(self, parts: Parts, count: int) -> list[Json]:
+        """Remove the oldest values."""
+        taken: list[Json] = []
+        while len(taken) < count and self.count:
+            page, wanted = self._page(parts, self.first), count - len(taken)
+            taken += page[:wanted]
+            self.count -= min(wanted, len(page))
+            del page[:wanted]
+            self._changed(parts, self.first, page)
+        return taken
+
+    def clear(self, parts: Parts) -> None:
+        for number in range(self.first, self.end):
+            parts.drop(self._page_key(number))
+        self.count = self.first = self.end = self.loose_bytes = 0
+        self.loose = []
+
+    def _changed(self, parts: Parts, number: int, page: list[Json]) -> None:
+        if number == self.end:
+            self.loose_bytes = len(encode(page)) if page else 0
+            return
+        parts.put(self._page_key(number), page)
+        while self.first < self.end and not self._page(parts, self.first):
+            parts.drop(self._page_key(self.first))
+            self.first += 1
+        while self.first < self.end and not self._page(parts, self.end - 1):
+            self.end -= 1
+            parts.drop(self._page_key(self.end))
+
+    def _page(self, parts: Parts, number: int) -> list[Json]:
+        page: list[Json] = self.loose if number == self.end else parts.get(self._page_key(number))
+        return page
+
+    def _page_key(self, number: int) -> str:
+        return f"pile:{self.key}:{number}"

@@ -1,0 +1,129 @@
+"""Where a run stands. This is the stored form, so its names are part of the data format.
+
+A run is a tree of strands, each a stack of frames with one frame for each step in progress.
+A strand's id is its place in the tree: `main`, `main/7.2` for the third branch of the group that
+entry 7 began, `main/7#2` for the third item. Items are stored apart, the rest with the run.
+
+Whatever a run waits for is named by a ticket: the id of the timeline entry that began the wait.
+"""
+
+from __future__ import annotations
+
+from typing import Generic, Literal, TypeAlias
+
+from msgspec import Struct
+from typing_extensions import TypeVar
+
+from queuety.engine.frame import Frame
+from queuety.engine.piles import Pile
+from queuety.engine.state import Layer
+from queuety.values import Json, JsonObject
+
+F = TypeVar("F", bound=Frame, default=Frame)  # the codec fills in the kinds of frame
+Ending: TypeAlias = Literal["completed", "failed", "cancelled"]
+Phase: TypeAlias = Literal["settling", "compensating", "on_failure", "finally", "ended"]
+
+MAIN = "main"
+
+
+class Strand(Struct, Generic[F], omit_defaults=True):
+    id: str
+    frames: list[F] = []
+    pending: str | None = None  # the path of a step that it has yet to enter
+    layer: Layer | None = None  # its own writes; without one it writes the run's state
+    names: JsonObject | None = None  # what it adds to the scope
+    base: list[Layer] | None = None  # for a compensation, the state that it sees
+    lost: bool = False  # failed, in a race that goes on
+
+    @property
+    def parent_id(self) -> str:
+        return self.id.rpartition("/")[0]
+
+    @property
+    def index(self) -> int:
+        return int(self.id[max(self.id.rfind("."), self.id.rfind("#")) + 1 :])
+
+
+class Origin(Struct, omit_defaults=True):
+    """What was settled when the run was dispatched."""
+
+    id: str
+    created_at: float
+    key: str | None = None
+    parent_id: str | None = None
+    scheduled_at: float | None = None
+    priority: int | None = None
+    depth: int = 0  # of `workflow` steps above it
+    pins: dict[str, str] | None = None  # revisions by name, for definitions that aren't applied
+
+
+class Timer(Struct, omit_defaults=True):
+    """A timer of the run as a whole."""
+
+    purpose: Literal["start", "deadline", "continue", "after"]
+    due: float
+    path: str | None = None  # of the transition
+
+
+class Watcher(Struct):
+    """A frame of another run that waits for this one to end."""
+
+    run: str
+    strand: str
+    ticket: int
+
+
+class Signal(Struct, omit_defaults=True):
+    """Something that a machine has to decide on."""
+
+    source: Literal["event", "action", "done", "error", "timer"]
+    entry: int = 0
+    event: str | None = None
+    payload: Json = None
+    key: str | None = None
+    path: str | None = None  # of a timer's transition
+    error: JsonObject | None = None
+    at_once: bool = False  # may not be held
+
+
+class MachinePosition(Struct, omit_defaults=True):
+    state: str
+    names: JsonObject = {}  # the event that led here, while the action may need it
+    raised: Signal | None = None  # by a step of the action that is running
+    urgent: list[Signal] = []  # decided before any held event
+    deciding: Signal | None = None  # while its guard runs
+    choice: int = 0
+    landing: Signal | None = None  # taken, while its transition's steps run
+    redo_action: bool = False  # on retry
+
+
+class Position(Struct, Generic[F], omit_defaults=True):
+    origin: Origin
+    state: Layer
+    strands: dict[str, Strand[F]] = {}
+    runnable: list[str] = []  # strands with a pending step; the last goes first
+    timers: dict[int, Timer] = {}
+    busy: int = 0  # frames with work for a worker, as against waits
+    shelves: int = 0  # made so far
+    inbox: Pile | None = None
+    watchers: Pile | None = None
+    machine: MachinePosition | None = None
+    paused: bool = False
+    body_done: bool = False
+    terminal: bool = False  # a machine in a terminal state
+    # Counted against `limits`.
+    transitions: int = 0
+    cost: float = 0
+    runs_started: int = 0
+    # How it ends.
+    ending: Ending | None = None
+    finished_at: float | None = None
+    phase: Phase | None = None
+    error: JsonObject | None = None
+    output: Pile | None = None  # of one value, so that a large one is stored apart
+    undo: Pile | None = None
+    undoing: JsonObject | None = None
+    undo_failed: Pile | None = None
+    compensated: bool = False
+    cleaned_up: bool = False  # `on_failure` and `finally` have run for this ending
+    cleanup_error: JsonObject | None = None

@@ -1,0 +1,74 @@
+"""Rebuilds a run as it was at an entry, by driving a new one with the inputs that it recorded."""
+
+from collections.abc import Sequence
+from typing import Any, get_args
+
+from msgspec import ValidationError, convert
+
+from queuety.definitions.model import Definition
+from queuety.engine.drive import drive, new_run
+from queuety.engine.frame import Failure
+from queuety.engine.history import lineage
+from queuety.engine.inputs import AnyInput, Started
+from queuety.engine.run import Run
+from queuety.errors import Refused
+from queuety.values import JsonObject
+
+_INPUT_KINDS = {kind.__struct_config__.tag for kind in get_args(AnyInput)}
+
+
+class _Recording:
+    """A world that gives the answers in the timeline, and does nothing."""
+
+    def __init__(self, entries: dict[int, JsonObject], run: Run) -> None:
+        self.entries, self.run = entries, run
+
+    def answer(self, *question: object) -> Any:
+        entry = self.entries.get(self.run.seq + 1, {})
+        if entry.get("kind") == "step_failed":
+            raise Failure(entry["error"]["type"], entry["error"]["message"])
+        return entry.get("run")
+
+    start = recipient = existing = can_follow = answer
+
+    def start_prepared(self, *question: object) -> None:
+        pass
+
+
+def replay(definition: Definition, entries: Sequence[JsonObject], until: int) -> Run:
+    """The run at the first point, from entry `until` on, at which it can stop."""
+    path = lineage([entry for entry in entries if entry["id"] <= until])
+    by_id = {entry["id"]: entry for entry in entries}
+    inputs = [_read(entry) for entry in path if _is_input(entry)]
+    if not inputs or not isinstance(inputs[0], Started):
+        raise Refused("The timeline does not begin with the run's start.")
+    stops = sorted({entry["to"] for entry in path if entry["kind"] == "rewound"} | {until})
+    run = new_run(definition, inputs[0])
+    world = _Recording(by_id, run)
+    for happening in inputs:
+        run.seq = happening.id - 1
+        stop = next(stop for stop in stops if stop >= happening.id)
+        drive(run, happening, happening.at, world, until=stop)
+        _compare(run, by_id)
+        run.clear_changes()
+    return run
+
+
+def _is_input(entry: JsonObject) -> bool:
+    return entry["kind"] in _INPUT_KINDS and (
+        entry["kind"] != "step_completed" or "attempt" in entry
+    )
+
+
+def _read(entry: JsonObject) -> AnyInput:
+    try:
+        happening: AnyInput = convert(entry, AnyInput)
+    except ValidationError as error:
+        raise Refused(f"Entry {entry['id']} can't be replayed: {error}") from None
+    return happening
+
+
+def _compare(run: Run, recorded: dict[int, JsonObject]) -> None:
+    for entry in run.entries:
+        if isinstance(entry, dict) and entry["kind"] != recorded.get(entry["id"], {}).get("kind"):
+            raise Refused(f"Replaying the run gives another history, from entry {entry['id']} on.")

@@ -1,0 +1,123 @@
+"""What a strand sees, and how it writes."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Mapping, Sequence
+from typing import Any
+
+from queuety.definitions.expressions import Expression
+from queuety.definitions.model import Definition
+from queuety.engine.parts import INLINE_BYTES, SHELF
+from queuety.engine.position import Origin, Strand
+from queuety.engine.run import Run
+from queuety.engine.state import Layer, view
+from queuety.errors import LimitExceeded
+from queuety.times import iso
+from queuety.values import Json, JsonObject, encode
+
+EVENT_KEYS = ("_event", "_event_payload")
+
+
+def own_layer(run: Run, strand: Strand | None) -> Layer:
+    return run.position.state if strand is None or strand.layer is None else strand.layer
+
+
+def layers_of(run: Run, strand: Strand | None) -> list[Layer]:
+    """Lowest first. A group's frame stands in for its strand, as that was when it began."""
+    layers = [own_layer(run, strand)]
+    while strand is not None and (parent := run.parent_of(strand)):
+        group: Any = parent.frames[-1]
+        layers[:0] = group.layers_for(run, strand)
+        strand = parent
+    return [*strand.base, *layers] if strand and strand.base else layers
+
+
+def state_of(run: Run, strand: Strand | None = None) -> Mapping[str, Json]:
+    state = run.position.state
+    if (strand is None or strand.layer is None) and not state.shelves:
+        return state.writes
+    return view(run.parts, layers_of(run, strand))
+
+
+def names_of(run: Run, strand: Strand) -> JsonObject:
+    """The names that enclosing steps put in scope. The innermost wins."""
+    if "/" in strand.id and (parent := run.parent_of(strand)):
+        names = names_of(run, parent)
+    elif machine := run.position.machine:
+        names = {"event": None, "event_payload": {}, **machine.names}
+    else:
+        names = {}
+    if strand.names:
+        names.update(strand.names)
+    for frame in strand.frames:
+        if frame.names:
+            names.update(frame.names)
+    return names
+
+
+def add_run_and_now(
+    scope: JsonObject,
+    wanted: Container[str],
+    definition: Definition,
+    origin: Origin,
+    status: str,
+    now: float,
+) -> None:
+    """These cost more than the rest of a scope, so they are made only where wanted."""
+    if "now" in wanted:
+        scope["now"] = iso(now)
+    if "run" in wanted:
+        scope["run"] = {
+            "id": origin.id,
+            "name": definition.name,
+            "version": definition.version,
+            "status": status,
+            "parent_id": origin.parent_id,
+            "started_at": iso(origin.created_at),
+            "scheduled_at": None if origin.scheduled_at is None else iso(origin.scheduled_at),
+        }
+
+
+def scope_for(run: Run, strand: Strand, expression: Expression, **more: Json) -> JsonObject:
+    if not (wanted := expression.names):
+        return {}
+    scope = names_of(run, strand)
+    scope["state"] = state_of(run, strand)
+    position = run.position
+    status = position.ending or "running"
+    add_run_and_now(scope, wanted, run.definition, position.origin, status, run.now)
+    scope.update(more)
+    return scope
+
+
+def evaluate(run: Run, strand: Strand, expression: Expression, **more: Json) -> Json:
+    return expression.evaluate(scope_for(run, strand, expression, **more))
+
+
+def holds(run: Run, strand: Strand, expression: Expression, **more: Json) -> bool:
+    return expression.holds(scope_for(run, strand, expression, **more))
+
+
+def without_event(output: JsonObject) -> JsonObject:
+    return {key: value for key, value in output.items() if key not in EVENT_KEYS}
+
+
+def write(run: Run, strand: Strand | None, writes: JsonObject, dropped: Sequence[str] = ()) -> None:
+    """Raises, and writes nothing, if the state would pass its limit."""
+    layer, size = own_layer(run, strand), len(encode(writes))
+    shared = run.position.state
+    most = size + shared.most_bytes() + (0 if layer is shared else layer.most_bytes())
+    if most > run.definition.limits.max_state_bytes and writes:
+        check_size(run, len(encode({**state_of(run, strand), **writes})), "the state")
+    layer.apply(writes, dropped)
+    if layer is shared and not layer.shelves:
+        layer.dropped = ()  # nothing lies below it
+    layer.size += size
+    if layer.size > INLINE_BYTES:
+        run.position.shelves += 1
+        layer.shelve(run.parts, f"{SHELF}{run.seq}:{run.position.shelves}")
+
+
+def check_size(run: Run, size: int, what: str) -> None:
+    if size > (limit := run.definition.limits.max_state_bytes):
+        raise LimitExceeded(f"{what} would be {size:,} bytes, and max_state_bytes is {limit:,}")

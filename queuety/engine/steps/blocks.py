@@ -1,0 +1,83 @@
+"""Steps that run others one at a time: `steps`, `switch`, `repeat`, and a `catch`."""
+
+from queuety.definitions.steps import Repeat, Step, Steps, Switch
+from queuety.engine.frame import SKIPPED, Done, Failure, Frame, Move
+from queuety.engine.piles import Pile
+from queuety.engine.position import Strand
+from queuety.engine.run import Run
+from queuety.engine.scope import holds
+from queuety.errors import LimitExceeded
+from queuety.values import Json
+
+
+class BlockFrame(Frame):
+    holds_steps = True
+
+    def revive(self, run: Run, strand: Strand, step: Step) -> Move:
+        """Its own faults are settled by the state, so starting over would only repeat work."""
+        error = self.buried or {}
+        raise Failure(error["type"], error["message"], error["step"])
+
+
+class StepsFrame(BlockFrame, tag="steps"):
+    index: int = 0
+    last: Json = None
+
+    def enter(self, run: Run, strand: Strand, step: Steps) -> Move:
+        return step.steps[0] if step.steps else Done()
+
+    def resume(self, run: Run, strand: Strand, step: Steps, output: Json) -> Move:
+        if output is SKIPPED:
+            output = self.last
+        self.index += 1
+        if self.index == len(step.steps):
+            return Done(output)
+        following = step.steps[self.index]
+        self.last = output if following.condition else None  # needed only if that is skipped
+        return following
+
+
+class SwitchFrame(BlockFrame, tag="switch"):
+    index: int = 0
+
+    def enter(self, run: Run, strand: Strand, step: Switch) -> Move:
+        return step.cases[self.index] if self.index < len(step.cases) else Done()
+
+    def resume(self, run: Run, strand: Strand, step: Switch, output: Json) -> Move:
+        if output is not SKIPPED:
+            return Done(output)
+        self.index += 1
+        return self.enter(run, strand, step)
+
+
+class RepeatFrame(BlockFrame, tag="repeat"):
+    outputs: Pile | None = None
+
+    def enter(self, run: Run, strand: Strand, step: Repeat) -> Move:
+        self.outputs = Pile(str(self.ticket))
+        return self._next_pass(run, strand, step, self.outputs)
+
+    def resume(self, run: Run, strand: Strand, step: Repeat, output: Json) -> Move:
+        assert self.outputs is not None
+        self.outputs.append(run.parts, output)
+        if step.until and holds(run, strand, step.until):
+            return Done(list(self.outputs.read(run.parts)))
+        return self._next_pass(run, strand, step, self.outputs)
+
+    def release(self, run: Run, strand: Strand, step: Repeat) -> None:
+        if self.outputs:
+            self.outputs.clear(run.parts)
+
+    def _next_pass(self, run: Run, strand: Strand, step: Repeat, outputs: Pile) -> Move:
+        self.names = {"iteration": len(outputs)}
+        if step.while_ and not holds(run, strand, step.while_):
+            return Done(list(outputs.read(run.parts)))
+        if len(outputs) >= step.max_iterations:
+            raise LimitExceeded(
+                f"the loop would go on, and max_iterations is {step.max_iterations:,}"
+            )
+        return step.body
+
+
+class CatchFrame(BlockFrame, tag="catch"):
+    """Takes the place of a failed step's frame while its `catch` runs."""

@@ -1,0 +1,189 @@
+"""`call`: a task for a worker, with its attempts."""
+
+from zlib import crc32
+
+from queuety.definitions.steps import Call
+from queuety.engine import limits, undo
+from queuety.engine.frame import Done, Failure, Frame, Move
+from queuety.engine.inputs import (
+    Deferred,
+    Dispatch,
+    Event,
+    Failed,
+    HandlerMissing,
+    Lost,
+    Result,
+    Succeeded,
+)
+from queuety.engine.position import Strand
+from queuety.engine.run import Run, Task
+from queuety.engine.scope import evaluate
+from queuety.times import iso
+from queuety.values import JsonObject
+
+MAX_BACKOFF = 3600.0
+DEATHS_BEFORE_ALONE = 2
+
+
+class CallFrame(Frame, tag="call"):
+    raises_events = True
+
+    at: float = 0  # `now` for every attempt
+    due: float = 0  # of a later attempt
+    resting: bool = False  # until `due`
+    attempt: int = 1
+    forgiven: int = 0  # attempts made before the last `retry`
+    deaths: int = 0
+    group: str | None = None
+    missing: str | None = None  # why a worker could not import the handler
+    unsure: bool = False  # an attempt may have had its effect
+    queued: bool = False
+
+    def enter(self, run: Run, strand: Strand, step: Call) -> Move:
+        if (group := step.policy.concurrency_group) is not None:
+            self.group = str(evaluate(run, strand, group))
+        elif step.policy.concurrency_limit is not None:
+            self.group = step.handler
+        limits.count_cost(run, step.policy.cost_units)
+        self.at = run.now
+        self._set_queued(run, True)
+        return self.arm(run, strand, step)
+
+    def arm(self, run: Run, strand: Strand, step: Call) -> Move:
+        if not run.is_frozen(strand.id):
+            run.tasks[self.ticket] = Task(
+                "retry" if self.resting else "call",
+                strand.id,
+                self.ticket,
+                self.due or self.at,
+                step,
+                self.group,
+                self.deaths >= DEATHS_BEFORE_ALONE,
+                self.missing is not None,
+            )
+        return None
+
+    def wake(self, run: Run, strand: Strand, step: Call) -> Move:
+        self.resting = False
+        return self.arm(run, strand, step)
+
+    def expects(self, result: Result) -> bool:
+        attempt = getattr(result, "attempt", self.attempt)
+        return self.queued and not self.resting and attempt == self.attempt
+
+    def receive(self, run: Run, strand: Strand, step: Call, result: Result) -> Move:
+        match result:
+            case Succeeded():
+                return self._succeed(run, result)
+            case Failed():
+                return self._fail(run, strand, step, result)
+            case Deferred():
+                self.missing = None
+                return self._rest(run, strand, step, result.delay)
+            case Lost():
+                return self._lose(run, strand, step, result)
+            case HandlerMissing():
+                self.missing = result.message
+        return self.arm(run, strand, step)
+
+    def _succeed(self, run: Run, result: Succeeded) -> Move:
+        self._set_queued(run, False)
+        if self.unsure:
+            undo.withdraw(run, self.ticket)
+        if result.effects:
+            limits.count_starts(run, sum(isinstance(each, Dispatch) for each in result.effects))
+        return Done(result.output, result)
+
+    def _fail(self, run: Run, strand: Strand, step: Call, result: Failed) -> Move:
+        self.missing = None
+        if result.effect_unknown:
+            self._doubt(run, strand, step)
+        error = Failure(result.error["type"], result.error["message"])
+        return self._retry(run, strand, step, error, result.permanent, result.retry_after)
+
+    def _lose(self, run: Run, strand: Strand, step: Call, result: Lost) -> Move:
+        """A death costs an attempt only where the task ran alone, and so must be its cause."""
+        self._doubt(run, strand, step)
+        if result.cause == "died":
+            self.deaths += 1
+            if self.deaths > DEATHS_BEFORE_ALONE:
+                message = f"its worker's process died while it ran alone ({result.worker})"
+                return self._retry(run, strand, step, Failure("WorkerDied", message))
+        return self.arm(run, strand, step)
+
+    def _doubt(self, run: Run, strand: Strand, step: Call) -> None:
+        if not self.unsure and step.compensate:
+            self.unsure = True
+            undo.register(run, undo.describe(run, strand, step, self.ticket))
+
+    def _retry(
+        self,
+        run: Run,
+        strand: Strand,
+        step: Call,
+        error: Failure,
+        permanent: bool = False,
+        least_delay: float = 0,
+    ) -> Move:
+        made = self.attempt - self.forgiven
+        self.attempt += 1
+        if permanent or made >= step.policy.max_attempts:
+            raise error
+        return self._rest(run, strand, step, max(least_delay, self._backoff(run, step, made)))
+
+    def _backoff(self, run: Run, step: Call, made: int) -> float:
+        backoff = step.policy.backoff
+        if isinstance(backoff, tuple):
+            return backoff[min(made, len(backoff)) - 1]
+        jitter = 1 + crc32(f"{run.id}:{run.seq}".encode()) / 2**32 / 4
+        return min(backoff * 2.0 ** min(made - 1, 64) * jitter, max(MAX_BACKOFF, backoff))
+
+    def _rest(self, run: Run, strand: Strand, step: Call, delay: float) -> Move:
+        self.due, self.resting = run.now + delay, delay > 0
+        return self.arm(run, strand, step)
+
+    def bury(self, run: Run, error: JsonObject) -> None:
+        super().bury(run, error)
+        self._set_queued(run, False)
+
+    def revive(self, run: Run, strand: Strand, step: Call) -> Move:
+        if not self.at:
+            return super().revive(run, strand, step)
+        self.buried, self.forgiven, self.due = None, self.attempt - 1, run.now
+        self._set_queued(run, True)
+        return self.arm(run, strand, step)
+
+    def release(self, run: Run, strand: Strand, step: Call) -> None:
+        if not self.queued:
+            return
+        self._set_queued(run, False)
+        run.cancel_task(self.ticket)
+        if not self.unsure and (record := undo.describe(run, strand, step, self.ticket)):
+            run.parts.put(undo.orphan_key(self.ticket), record)
+
+    def describe(self, run: Run, step: Call) -> JsonObject | None:
+        kind = "retry" if self.resting else "task"
+        return {
+            "kind": kind,
+            "task": self.ticket,
+            "handler": step.handler,
+            "queue": step.policy.queue,
+            "attempt": self.attempt,
+            "group": self.group,
+            "until": iso(self.due) if self.resting else None,
+            "reason": self.missing,
+        }
+
+    def _set_queued(self, run: Run, queued: bool) -> None:
+        run.position.busy += queued - self.queued
+        self.queued = queued
+
+
+def carry_out(run: Run, result: Succeeded) -> None:
+    """What the handler asked of other runs, now that its result is accepted."""
+    for effect in result.effects:
+        if isinstance(effect, Dispatch):
+            run.world.start_prepared(run, effect)
+        else:
+            event = Event(effect.event, effect.payload, effect.key, effect.expect_state, run.id)
+            run.mail.append((effect.run, event))

@@ -1,0 +1,104 @@
+"""Steps that wait for time or for events: `delay` and `wait_for`."""
+
+from typing import Any
+
+from queuety.definitions.expressions import Expression
+from queuety.definitions.steps import Delay, WaitFor
+from queuety.engine import inbox
+from queuety.engine.frame import Done, Failure, Frame, Move
+from queuety.engine.position import Strand
+from queuety.engine.run import Run
+from queuety.engine.scope import evaluate, holds
+from queuety.errors import ExpressionError
+from queuety.times import due_time, iso
+from queuety.values import Json, JsonObject
+
+
+class TimedFrame(Frame):
+    due: float | None = None
+
+    def set_due(self, run: Run, strand: Strand, delay: Expression | None) -> None:
+        if delay is not None:
+            self.due = due_time(evaluate(run, strand, delay), run.now)
+            self.arm_timer(run, strand)
+
+    def arm_timer(self, run: Run, strand: Strand) -> None:
+        if self.due is not None:
+            run.set_timer(strand.id, self.ticket, self.due)
+
+    def release(self, run: Run, strand: Strand, step: Any) -> None:
+        if self.due is not None:
+            run.disarm(self.ticket)
+
+    def until(self) -> str | None:
+        return None if self.due is None else iso(self.due)
+
+
+class DelayFrame(TimedFrame, tag="delay"):
+    def enter(self, run: Run, strand: Strand, step: Delay) -> Move:
+        self.set_due(run, strand, step.until)
+        return None
+
+    def arm(self, run: Run, strand: Strand, step: Delay) -> Move:
+        self.arm_timer(run, strand)
+        return None
+
+    def wake(self, run: Run, strand: Strand, step: Delay) -> Move:
+        self.due = None
+        return Done()
+
+    def describe(self, run: Run, step: Delay) -> JsonObject | None:
+        return {"kind": "delay", "until": self.until()}
+
+
+class WaitForFrame(TimedFrame, tag="wait_for"):
+    taken: JsonObject = {}
+
+    def enter(self, run: Run, strand: Strand, step: WaitFor) -> Move:
+        self.set_due(run, strand, step.timeout)
+        return self.take_held(run, strand, step)
+
+    def arm(self, run: Run, strand: Strand, step: WaitFor) -> Move:
+        self.arm_timer(run, strand)
+        return self.take_held(run, strand, step)
+
+    def wake(self, run: Run, strand: Strand, step: WaitFor) -> Move:
+        self.due = None
+        raise Failure("Timeout", f"no {' or '.join(self.awaited(step))} event came in time")
+
+    def awaited(self, step: WaitFor) -> list[str]:
+        return [event for event in step.events if event not in self.taken]
+
+    def wants(self, run: Run, strand: Strand, step: WaitFor, event: str, payload: Json) -> bool:
+        if self.buried or event in self.taken or event not in step.events:
+            return False
+        if step.match is None:
+            return True
+        try:
+            return holds(run, strand, step.match, event=event, event_payload=payload)
+        except ExpressionError as error:
+            # A sender's odd payload must not fail the run; a fault of the definition does.
+            if "event_payload" in str(error):
+                return False
+            raise
+
+    def take_held(self, run: Run, strand: Strand, step: WaitFor) -> Move:
+        def wanted(held: JsonObject) -> bool:
+            return self.wants(run, strand, step, held["event"], held.get("payload"))
+
+        while signal := inbox.take(run, wanted):
+            assert signal.event is not None
+            if done := self.take(run, step, signal.entry, signal.event, signal.payload):
+                return done
+        return None
+
+    def take(self, run: Run, step: WaitFor, entry: int, event: str, payload: Json) -> Move:
+        run.record("event_taken", of=entry, event=event, step=step.name)
+        if not step.listed:
+            return Done(payload)
+        self.taken[event] = payload
+        need = len(step.events) if step.need == "all" else step.need
+        return Done(self.taken) if len(self.taken) >= need else None
+
+    def describe(self, run: Run, step: WaitFor) -> JsonObject | None:
+        return {"kind": "event", "events": self.awaited(step), "until": self.until()}

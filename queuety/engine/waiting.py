@@ -1,0 +1,44 @@
+"""What a run waits for, in the form that `status` shows."""
+
+from queuety.definitions.model import Machine
+from queuety.engine.position import MAIN
+from queuety.engine.run import Run
+from queuety.times import iso
+from queuety.values import JsonObject
+
+
+def waiting_for(run: Run) -> list[JsonObject]:
+    """A fan-out counts as one wait, so this never grows with its items."""
+    position = run.position
+    if position.phase == "ended":
+        return []
+    if position.paused:
+        return [{"kind": "resume"}]
+    if position.phase == "settling":
+        return [{"kind": "handlers"}]
+    waits = []
+    for strand in run.strands_under("", items=False):
+        if strand.frames and not (run.is_frozen(strand.id) or strand.frames[-1].buried):
+            step = run.steps[strand.frames[-1].path]
+            if wait := strand.frames[-1].describe(run, step):
+                waits.append(
+                    {**{k: v for k, v in wait.items() if v is not None}, "step": step.name}
+                )
+    if start := run.timer_for("start"):
+        return [{"kind": "delay", "until": iso(start.due)}]
+    return waits if position.ending else waits + _machine_waits(run)
+
+
+def _machine_waits(run: Run) -> list[JsonObject]:
+    position, definition = run.position, run.definition
+    if position.machine is None or not isinstance(definition, Machine):
+        return []
+    waits: list[JsonObject] = []
+    events = definition.available_events(position.machine.state)
+    if events and MAIN not in position.strands and not position.machine.deciding:
+        waits.append({"kind": "event", "events": events})
+    for timer in sorted(position.timers.values(), key=lambda timer: timer.due):
+        if timer.path is not None:
+            target = definition.transitions[timer.path].to
+            waits.append({"kind": "timer", "until": iso(timer.due), "to": target})
+    return waits

@@ -1,0 +1,112 @@
+"""Fills a handler's parameters by name, and notes what the history needs to show its input."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from queuety.definitions.expressions import Expression
+from queuety.engine.invocation import Invocation
+from queuety.errors import BadArgument, did_you_mean
+from queuety.handlers.loading import Handler, Parameter
+from queuety.handlers.secrets import MASK, Secrets
+from queuety.values import Json, JsonObject, copy
+
+_ONLY_STATE = frozenset({"state"})
+_EMPTY: Any = object()
+
+
+def follows_from_state(expression: Expression) -> bool:
+    """Such an argument is not recorded, as the history would then hold copies of the state."""
+    return expression.names <= _ONLY_STATE
+
+
+class Binding:
+    __slots__ = ("given", "invocation", "reads", "recorded", "secrets")
+
+    def __init__(self, invocation: Invocation) -> None:
+        self.invocation = invocation
+        self.given: JsonObject = {}  # the step's `with`
+        self.recorded: JsonObject = {}
+        self.reads: list[str] = []
+        self.secrets: Secrets | None = None
+
+    def arguments(self, handler: Handler, context: Callable[[], object]) -> dict[str, Any]:
+        for name, expression in self.invocation.call.arguments.items():
+            self.given[name] = self._evaluate(name, expression)
+        arguments = {}
+        for parameter in handler.parameters:
+            if parameter.name == "ctx" and "ctx" not in self.given:
+                arguments["ctx"] = context()
+            elif (value := self._find(handler, parameter.name)) is not _EMPTY:
+                value = copy(value)
+                arguments[parameter.name] = parameter.convert(value) if parameter.convert else value
+            elif parameter.required:
+                raise self._unfilled(handler, parameter)
+        if self.given and (rest := [name for name in self.given if name not in arguments]):
+            if handler.takes_any_keyword:
+                arguments.update({name: copy(self.given[name]) for name in rest})
+            elif not (self._in_machine and "payload" in arguments):
+                hint = did_you_mean(rest[0], (each.name for each in handler.parameters))
+                raise BadArgument(f"{handler.name} has no parameter {rest[0]!r}.{hint}")
+        return arguments
+
+    def mask(self, text: str) -> str:
+        return text if self.secrets is None else self.secrets.mask(text)
+
+    @property
+    def _in_machine(self) -> bool:
+        return self.invocation.definition.kind == "machine"
+
+    def _evaluate(self, name: str, expression: Expression) -> Json:
+        scope = self.invocation.scope(expression.names)
+        if "env" not in expression.names:
+            value = expression.evaluate(scope)
+            if not follows_from_state(expression):
+                self.recorded[name] = value
+            return value
+        if self.secrets is None:
+            self.secrets = Secrets()
+        value = expression.evaluate({**scope, "env": self.secrets})
+        self.recorded[name] = _hide(self.secrets, expression.source, value)
+        return value
+
+    def _find(self, handler: Handler, name: str) -> Json:
+        invocation = self.invocation
+        if name in self.given:
+            return self.given[name]
+        if handler.with_only:
+            return _EMPTY
+        if name == "state":
+            self.reads.append(name)
+            return dict(invocation.state)
+        if name == "payload" and self._in_machine:
+            return self.given
+        names = invocation.scope((name,)) if name in ("run", "now") else invocation.names
+        if name not in names and isinstance(sent := names.get("event_payload"), dict):
+            names = sent
+        if name in names:
+            self.recorded[name] = names[name]
+            return names[name]
+        if (value := invocation.state.get(name, _EMPTY)) is not _EMPTY:
+            self.reads.append(name)
+        return value
+
+    def _unfilled(self, handler: Handler, parameter: Parameter) -> BadArgument:
+        hint = "" if handler.with_only else did_you_mean(parameter.name, self.invocation.state)
+        where = "`with`" if handler.with_only else "`with`, the scope or the state"
+        return BadArgument(
+            f"{handler.name} needs {parameter.name!r}, and there is none in {where}.{hint}"
+        )
+
+
+def _hide(secrets: Secrets, source: Json, value: Json) -> Json:
+    """`value` as it may be recorded. What a filter made of a secret becomes a secret too."""
+    if isinstance(source, Mapping):
+        return {key: _hide(secrets, source[key], item) for key, item in value.items()}
+    if isinstance(source, list):
+        return [_hide(secrets, *pair) for pair in zip(source, value, strict=True)]
+    masked = secrets.mask_value(value)
+    if masked != value or not isinstance(source, str) or "env" not in Expression(source).names:
+        return masked
+    if isinstance(value, str):
+        secrets.add(value)
+    return MASK

@@ -1,0 +1,1 @@
+"""All SQL. `tables` declares the schema, `queries` names each statement, `database` runs them."""

@@ -1,0 +1,210 @@
+"""Opens a database, and runs work in transactions that are tried again where that is safe."""
+
+from __future__ import annotations
+
+import os
+import random
+import time
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Literal, TypeVar
+
+from sqlalchemy import URL, Engine, make_url
+from sqlalchemy.exc import ArgumentError
+
+from queuety.errors import DatabaseError, NoDatabase
+from queuety.store import versions
+from queuety.store.dialect import Dialect, Fault, Session
+from queuety.store.transaction import GuestTransaction, Transaction
+
+T = TypeVar("T")
+Work = Callable[[Transaction], T]
+
+PATIENCE = 120.0  # seconds to keep trying while other transactions are in the way
+_MOST_IDLE = 8
+
+
+class Conflict(Exception):
+    """Raised by a transaction's work to have it start over."""
+
+
+class Database:
+    def __init__(self, target: str | os.PathLike[str] | URL | Engine) -> None:
+        self.dialect = _dialect_for(target)
+        self._idle: list[Session] = []
+        self._checked = False
+        _databases.add(self)
+        weakref.finalize(self, _close_all, self._idle)
+
+    def write(self, work: Work[T]) -> T:
+        """Run `work` in a transaction. It may be run again, so it must have no other effects."""
+        self.prepare()
+        return self._run(work, "write")
+
+    def read(self, work: Work[T]) -> T:
+        """Run `work` on one snapshot."""
+        self.prepare()
+        return self._run(work, "read")
+
+    def peek(self, work: Work[T]) -> T:
+        """Run `work` with no transaction: each of its statements stands alone."""
+        self.prepare()
+        return self._run(work, "peek")
+
+    def join(self, connection: Any, work: Work[T]) -> T:
+        """Run `work` in the transaction of the application's session or connection."""
+        if not hasattr(connection, "exec_driver_sql"):
+            connection = connection.connection()
+        if connection.dialect.name != self.dialect.sql.name:
+            raise DatabaseError(f"The connection is to {connection.dialect.name}, not to {self}.")
+        transaction = GuestTransaction(self.dialect, connection)
+        if not self._checked:
+            self._require(versions.stored(transaction))
+            self._checked = True
+        return work(transaction)
+
+    def prepare(self, create: bool = False) -> None:
+        """Bring the schema up to date. Only with `create` is an empty database given one."""
+        if self._checked:
+            return
+        version = self._run(versions.stored, "peek") if self.dialect.exists() else None
+        if version != versions.CURRENT and (create or version is not None):
+            versions.check_known(version, str(self))
+            self._run(versions.upgrade, "peek")
+            version = versions.CURRENT
+        self._require(version)
+        self._checked = True
+
+    def close(self) -> None:
+        _close_all(self._idle)
+
+    def __str__(self) -> str:
+        return self.dialect.label
+
+    def _require(self, version: str | None) -> None:
+        if version is None:
+            raise NoDatabase(f"Nothing is applied to {self} yet. Run `queuety apply` first.")
+        versions.check_known(version, str(self))
+
+    def _run(self, work: Work[T], mode: Literal["write", "read", "peek"]) -> T:
+        dialect, deadline, reconnected = self.dialect, 0.0, False
+        while True:
+            transaction = None
+            try:
+                transaction = Transaction(dialect, self._session())
+                return self._attempt(transaction, work, mode)
+            except Conflict:
+                fault, cause = Fault.CONFLICT, Exception("its runs kept changing")
+            except dialect.errors as error:
+                cause = getattr(error, "orig", error)
+                fault = dialect.classify(cause)
+            deadline = deadline or time.monotonic() + PATIENCE
+            if fault is Fault.CONFLICT and time.monotonic() < deadline:
+                time.sleep(random.uniform(0, 0.002))
+                continue
+            if fault is Fault.DISCONNECTED:
+                self.close()
+                if transaction and not transaction.committing and not reconnected:
+                    reconnected = True
+                    continue
+            raise self._explain(cause, fault, transaction) from None
+
+    def _attempt(self, transaction: Transaction, work: Work[T], mode: str) -> T:
+        session = transaction.session
+        try:
+            if mode == "read":
+                transaction.begin(self.dialect.begin_reading)
+            elif mode == "write" and not self.dialect.has_row_locks:
+                transaction.begin()
+            result = work(transaction)
+            transaction.commit()
+        except BaseException:
+            try:
+                session.rollback()
+            except self.dialect.errors:
+                session.close()
+            else:
+                self._keep(session)
+            raise
+        self._keep(session)
+        return result
+
+    def _session(self) -> Session:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return self.dialect.connect()
+
+    def _keep(self, session: Session) -> None:
+        if len(self._idle) < _MOST_IDLE:
+            self._idle.append(session)
+        else:
+            session.close()
+
+    def _explain(
+        self, cause: Exception, fault: Fault, transaction: Transaction | None
+    ) -> Exception:
+        reason = " ".join(str(cause).split())
+        for secret in filter(
+            None, (self.dialect.url.password, self.dialect.url.query.get("password"))
+        ):
+            reason = reason.replace(f":{secret}@", ":***@").replace(
+                f"password={secret}", "password=***"
+            )
+        if transaction is None:
+            return DatabaseError(f"Can't open the database {self}: {reason}")
+        if fault is Fault.DISCONNECTED and transaction.committing:
+            reason += " The change may or may not have been committed."
+        return DatabaseError(f"Can't use the database {self}: {reason}")
+
+
+def _dialect_for(target: str | os.PathLike[str] | URL | Engine) -> Dialect:
+    engine = getattr(target, "sync_engine", target if isinstance(target, Engine) else None)
+    url = engine.url if engine else _parse(target)
+    backend = url.get_backend_name()
+    if backend == "sqlite":
+        from queuety.store.sqlite import SQLite
+
+        return SQLite(url, engine)
+    if backend not in ("postgres", "postgresql"):
+        raise DatabaseError(f"queuety runs on SQLite and PostgreSQL, not on {backend}.")
+    try:
+        from queuety.store.postgres import PostgreSQL
+    except ImportError:
+        raise DatabaseError(
+            "PostgreSQL needs psycopg. Install queuety's `postgres` extra."
+        ) from None
+    return PostgreSQL(url, engine)
+
+
+def _parse(target: Any) -> URL:
+    if isinstance(target, URL):
+        return target
+    text = os.fspath(target)
+    if "://" not in text and not text.startswith(("postgres:", "postgresql:", "sqlite:")):
+        return URL.create("sqlite", database=text)
+    try:
+        return make_url(text)
+    except (ArgumentError, ValueError):
+        raise DatabaseError(
+            "The database's URL can't be read. Write a file's path, "
+            "or postgresql://USER:PASSWORD@HOST:PORT/NAME."
+        ) from None
+
+
+def _close_all(sessions: list[Session]) -> None:
+    with suppress(IndexError):
+        while True:
+            sessions.pop().close()
+
+
+def _close_before_fork() -> None:
+    """A connection that crossed a fork would be shared, or on SQLite would lack its locks."""
+    for database in list(_databases):
+        database.close()
+
+
+_databases: weakref.WeakSet[Database] = weakref.WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_close_before_fork)

@@ -1,0 +1,184 @@
+"""PostgreSQL through psycopg 3: row locks, a whole turn's writes in one statement, and NOTIFY."""
+
+import re
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import cache
+from typing import Any
+
+import psycopg
+from sqlalchemy import (
+    URL,
+    Connection,
+    Engine,
+    TextClause,
+    create_engine,
+    delete,
+    literal_column,
+    select,
+    text,
+)
+from sqlalchemy.dialects import postgresql
+from sqlalchemy.dialects.postgresql.base import PGDialect
+
+from sqlalchemy.exc import DBAPIError
+
+from queuety.store.dialect import Dialect, Fault, Session
+from queuety.store.statements import Batch, Drop, Put, array
+from queuety.values import dumps
+
+_CHANNEL = "queuety"
+_LOCK_SPACE = 0x71756575  # "queu"
+_CONFLICTS = ("40001", "40P01", "55P03")  # serialization, deadlock, lock not available
+_CLOCK_READ_EVERY, _PROMPT_ANSWER = 10.0, 0.1
+
+# Every statement of ours goes by an index, whatever the statistics of a table that fills and
+# empties in seconds may say. A worker that stalls in a transaction must not keep its locks.
+_SETTINGS = (
+    "enable_seqscan = off",
+    "enable_bitmapscan = off",
+    "jit = off",
+    "idle_in_transaction_session_timeout = '20s'",
+)
+_PROBE = "SELECT pg_backend_pid(), current_setting('synchronous_commit')"
+
+
+class PostgreSQL(Dialect):
+    has_row_locks = True
+    begin_reading = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+    has_table = "SELECT 1 WHERE to_regclass('queuety_version') IS NOT NULL"
+    errors = (psycopg.Error, DBAPIError)
+    sql = PGDialect(paramstyle="pyformat")  # type: ignore[no-untyped-call]
+
+    def __init__(self, url: URL, engine: Engine | None) -> None:
+        super().__init__(url, engine)
+        if engine is None or engine.driver != "psycopg" or engine.dialect.is_async:
+            patient = {
+                "connect_timeout": "10",
+                "keepalives_idle": "20",
+                "tcp_user_timeout": "30000",
+            }
+            url = url.set(drivername="postgresql+psycopg", query={**patient, **url.query})
+            engine = create_engine(url, use_native_hstore=False)
+        self._source = engine.pool.recreate()  # connects as the engine would, and takes none of its
+        self._clock_offset, self._clock_read = 0.0, float("-inf")
+
+    @property
+    def label(self) -> str:
+        return self.url.set(query={}).render_as_string(hide_password=True)
+
+    def connect(self) -> Session:
+        pooled = self._source.connect()
+        connection: Any = pooled.driver_connection
+        pooled.detach()
+        connection.rollback()
+        connection.autocommit = True
+        threshold, connection.prepare_threshold = connection.prepare_threshold, None
+        session = _Session(connection, pooled)
+        pid, synchronous = session.cursor.execute(_PROBE).fetchone()
+        settings = [*_SETTINGS, *(["synchronous_commit = on"] if synchronous == "off" else [])]
+        session.begin = "BEGIN ISOLATION LEVEL READ COMMITTED"
+        if pid == connection.info.backend_pid:
+            settings += [
+                "plan_cache_mode = force_generic_plan",
+                "default_transaction_isolation = 'read committed'",
+            ]
+            session.cursor.execute("; ".join(f"SET {setting}" for setting in settings))
+            connection.prepare_threshold = threshold and 1
+        else:  # a pooler answered, so nothing may outlive a transaction
+            session.begin += "".join(f"; SET LOCAL {setting}" for setting in settings)
+            session.pooled = True
+        return session
+
+    def classify(self, error: Exception) -> Fault:
+        state = getattr(error, "sqlstate", None)
+        if state in _CONFLICTS:
+            return Fault.CONFLICT
+        lost = state is None and isinstance(error, psycopg.OperationalError)
+        return (
+            Fault.DISCONNECTED
+            if lost or str(state).startswith(("08", "57P", "25P03"))
+            else Fault.OTHER
+        )
+
+    def now(self, ask: Callable[[str], float]) -> float:
+        """The database's clock, carried forward by our own between readings."""
+        if time.monotonic() - self._clock_read > _CLOCK_READ_EVERY:
+            asked = time.monotonic()
+            reading = ask("SELECT CAST(extract(epoch FROM clock_timestamp()) AS float8)")
+            answered = time.monotonic()
+            if answered - asked < _PROMPT_ANSWER or not self._clock_offset:
+                self._clock_offset = reading - (asked + answered) / 2
+            self._clock_read = answered
+        return time.monotonic() + self._clock_offset
+
+    def execute_through(self, connection: Connection, sql: str, parameters: Any) -> Any:
+        return connection.execute(_for_any_driver(sql), parameters)
+
+    def encode_list(self, values: Sequence[Any]) -> str:
+        """JSON and array literals quote alike, for text that holds no control character."""
+        return f"{{{dumps(values)[1:-1]}}}"
+
+    def statements_for(self, batch: Batch, wake: bool) -> list[tuple[str, Any]]:
+        parameters = {}
+        for number, (change, rows) in enumerate(batch):
+            columns = zip(*rows, strict=True) if isinstance(change, Put) else [rows]
+            for place, values in enumerate(columns):
+                parameters[f"c{number}_{place}"] = self.encode_list(values)
+        return [(_render(self, tuple(change for change, _ in batch), wake), parameters)]
+
+    def lock_statement(self, purpose: int) -> str:
+        return f"SELECT pg_advisory_xact_lock({_LOCK_SPACE}, {purpose})"
+
+    def watch(self, wake: Callable[[], None], stop: threading.Event) -> None:
+        while not stop.is_set():
+            try:
+                with closing(self.connect()) as session:
+                    if session.pooled:
+                        return
+                    session.cursor.execute(f"LISTEN {_CHANNEL}")
+                    wake()
+                    while not stop.is_set():
+                        for _ in session.connection.notifies(timeout=0.5):
+                            wake()
+            except psycopg.Error:
+                stop.wait(1)  # polling carries on meanwhile
+
+
+class _Session(Session):
+    def __init__(self, connection: Any, owner: object) -> None:
+        super().__init__(connection)
+        self.owner = owner  # it would close the connection if it were collected
+
+
+@cache
+def _for_any_driver(sql: str) -> TextClause:
+    """Lists go as text, which a driver such as asyncpg sends only where the SQL says so."""
+    sql = re.sub(r"CAST\((%\(\w+\)s) AS ([\w ]+\[])", r"CAST(CAST(\1 AS text) AS \2", sql)
+    return text(re.sub(r"%\((\w+)\)s", r":\1", sql))
+
+
+@cache
+def _render(dialect: Dialect, changes: tuple[Put | Drop, ...], wake: bool) -> str:
+    writes = (f"w{n} AS ({_render_change(dialect, each, n)})" for n, each in enumerate(changes))
+    result = f"SELECT pg_notify('{_CHANNEL}', '')" if wake else "SELECT"
+    return f"WITH {', '.join(writes)} {result}" if changes else result
+
+
+def _render_change(dialect: Dialect, change: Put | Drop, number: int) -> str:
+    table = change.table
+    if isinstance(change, Drop):
+        statement = delete(table).where(text(f"id = ANY({array(f':c{number}_0', 'text')})"))
+    else:
+        kinds = (
+            table.c[name].type.compile(dialect.sql).partition(" COLLATE")[0]
+            for name in change.columns
+        )
+        arrays = ", ".join(array(f":c{number}_{place}", kind) for place, kind in enumerate(kinds))
+        rows: Any = select(literal_column("*")).select_from(text(f"unnest({arrays})"))
+        statement = dialect.on_conflict(
+            postgresql.insert(table).from_select(change.columns, rows), change
+        )
+    return str(statement.compile(dialect=dialect.sql))

@@ -1,0 +1,1 @@
+"""Every statement, by subject. A parameter is named in each `bindparam`, `Among` and `listed`."""

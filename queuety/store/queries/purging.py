@@ -1,0 +1,68 @@
+"""Finding the runs that may be purged, and deleting all that belongs to them."""
+
+from typing import Any
+
+from sqlalchemy import Table, bindparam, delete, exists, select
+
+from queuety.store.queries.runs import LIVE
+from queuety.store.queries.tasks import of_run
+from queuety.store.statements import Among, Query, fixed, listed
+from queuety.store.tables import artifacts, keys, mail, notes, parts, runs, tasks, timeline
+
+
+@Query
+def oldest() -> Any:
+    """Runs in the order of their ids, with what may keep each from being purged."""
+    parent, child = runs.alias("parent"), runs.alias("child")
+    has_parent = exists().where(parent.c.id == runs.c.parent_id)
+    live = child.c.status.concat(fixed("")).in_([fixed(status) for status in LIVE])
+    has_live_child = exists().where(child.c.parent_id == runs.c.id, live)
+    busy = has_live_child | exists().where(of_run(runs.c.id))
+    within = (runs.c.id > bindparam("after")) & (runs.c.id < bindparam("before"))
+    columns = (
+        runs.c.id,
+        runs.c.finished_at,
+        runs.c.parent_id,
+        has_parent.label("has_parent"),
+        busy.label("busy"),
+    )
+    return select(*columns).where(within).order_by(runs.c.id).limit(bindparam("limit"))
+
+
+@Query
+def live_positions() -> Any:
+    live = runs.c.status == bindparam("status")
+    found = select(runs.c.id, runs.c.position).where(live, Among(runs.c.revision, "revisions"))
+    return found.where(runs.c.id > bindparam("after")).order_by(runs.c.id).limit(bindparam("limit"))
+
+
+@Query
+def lock_ended() -> Any:
+    """A run that was retried since it was chosen is left out."""
+    ended = Among(runs.c.id, "ids") & (runs.c.finished_at < bindparam("cutoff"))
+    return select(runs.c.id, runs.c.key_digest).where(ended).order_by(runs.c.id).with_for_update()
+
+
+@Query
+def drop_keys() -> Any:
+    return delete(keys).where(Among(keys.c.digest, "digests"))
+
+
+def _by_column(table: Table, column: str) -> Query:
+    return Query(lambda: delete(table).where(Among(table.c[column], "ids")))
+
+
+def _by_range(table: Table) -> Query:
+    def build() -> Any:
+        ids, found = listed("ids"), table.alias("found")
+        owned = select(found.c.id).select_from(ids).join(found, of_run(ids.c.value, found))
+        return delete(table).where(Among(table.c.id, owned))
+
+    return Query(build)
+
+
+drop_everything = (
+    *(_by_column(table, "run_id") for table in (timeline, notes, artifacts, mail)),
+    *(_by_range(table) for table in (parts, tasks)),
+    _by_column(runs, "id"),
+)

@@ -1,0 +1,150 @@
+"""Runs, their parts, their keys and their mail."""
+
+from functools import cache
+from typing import Any
+
+from sqlalchemy import bindparam, delete, exists, func, select, union_all
+
+from queuety.store.statements import Among, Drop, Put, Query, fixed
+from queuety.store.tables import definitions, keys, mail, parts, runs, timeline
+
+LIVE = ("running", "waiting", "paused")
+ENDED = ("completed", "failed", "cancelled")
+
+_MOVED = ("id", "name", "revision", "status", "seq", "position")
+_ALL = (*_MOVED, "parent_id", "key_digest", "finished_at")
+
+add = Put(runs, _ALL)
+# An upsert, because that always goes by the key, where a join's plan could go stale.
+move = Put(runs, _MOVED, replace=("seq", "position"))
+change_status = Put(
+    runs, (*_MOVED, "finished_at"), replace=("status", "seq", "position", "finished_at")
+)
+put_parts = Put(parts, ("id", "value"), replace=("value",))
+drop_parts = Drop(parts)
+add_entries = Put(timeline, ("run_id", "last", "entries"))
+post = Put(mail, ("run_id", "body"))
+reserve_keys = Put(keys, ("digest", "run_id"), keep=True)
+
+
+def _loading() -> Any:
+    columns = (runs.c.id, runs.c.seq, runs.c.revision, runs.c.position)
+    has_mail = exists().where(mail.c.run_id == runs.c.id)
+    return select(*columns, has_mail.label("has_mail"))
+
+
+@Query
+def lock() -> Any:
+    """Lock runs, in id order so that no two turns deadlock."""
+    return (
+        select(runs.c.id, runs.c.seq)
+        .where(Among(runs.c.id, "ids"))
+        .order_by(runs.c.id)
+        .with_for_update()
+    )
+
+
+@Query
+def lock_and_load() -> Any:
+    return _loading().where(Among(runs.c.id, "ids")).order_by(runs.c.id).with_for_update(of=runs)
+
+
+@Query
+def load() -> Any:
+    return _loading().where(Among(runs.c.id, "ids"))
+
+
+@Query
+def statuses() -> Any:
+    return select(runs.c.id, runs.c.status, runs.c.revision).where(Among(runs.c.id, "ids"))
+
+
+@Query
+def by_keys() -> Any:
+    return select(keys.c.digest, keys.c.run_id).where(Among(keys.c.digest, "digests"))
+
+
+@Query
+def read_parts() -> Any:
+    return select(parts.c.id, parts.c.value).where(Among(parts.c.id, "ids"))
+
+
+@Query
+def scan_parts() -> Any:
+    within = (parts.c.id >= bindparam("low")) & (parts.c.id < bindparam("high"))
+    return select(parts.c.id, parts.c.value).where(within)
+
+
+@Query
+def clear_parts() -> Any:
+    return delete(parts).where((parts.c.id >= bindparam("low")) & (parts.c.id < bindparam("high")))
+
+
+@Query
+def take_mail() -> Any:
+    """The oldest mail of runs that are locked. Its rows come in no order."""
+    oldest = select(mail.c.id).where(Among(mail.c.run_id, "ids")).order_by(mail.c.id)
+    taken = Among(mail.c.id, oldest.limit(bindparam("limit")))
+    return delete(mail).where(taken).returning(mail.c.id, mail.c.run_id, mail.c.body)
+
+
+@Query
+def entries() -> Any:
+    """The pages of a timeline that go past an entry."""
+    later = (timeline.c.run_id == bindparam("id")) & (timeline.c.last > bindparam("after"))
+    return (
+        select(timeline.c.entries).where(later).order_by(timeline.c.last).limit(bindparam("pages"))
+    )
+
+
+@cache
+def page(by: frozenset[str]) -> Query:
+    """Newest first, from just before an id, filtered by some of name, status, kind and parent."""
+
+    def build() -> Any:
+        statement = _loading().where(runs.c.id < bindparam("before"))
+        # Of name and status, one is searched by its index; joining text to the other hides it.
+        status = runs.c.status + fixed("") if {"name", "common"} <= by else runs.c.status
+        name = runs.c.name + fixed("") if "status" in by and "common" not in by else runs.c.name
+        of_kind = select(definitions.c.revision).where(definitions.c.kind == bindparam("kind"))
+        conditions = {
+            "name": name == bindparam("name"),
+            "status": status == bindparam("status"),
+            "kind": runs.c.revision.in_(of_kind),
+            "parent_id": runs.c.parent_id == bindparam("parent_id"),
+        }
+        statement = statement.where(*(each for key, each in conditions.items() if key in by))
+        return statement.order_by(runs.c.id.desc()).limit(bindparam("limit"))
+
+    return Query(build)
+
+
+@Query
+def count_by_status() -> Any:
+    """Each count stops at `cap`, so that it stays quick."""
+
+    def count(status: str) -> Any:
+        some = select(runs.c.id).where(runs.c.status == fixed(status)).limit(bindparam("cap"))
+        return select(fixed(status), func.count()).select_from(some.subquery())
+
+    return union_all(*map(count, (*LIVE, *ENDED)))
+
+
+@Query
+def count_live_by_revision() -> Any:
+    live = runs.c.status.in_([fixed(status) for status in LIVE])
+    return select(runs.c.revision, func.count()).where(live).group_by(runs.c.revision)
+
+
+def family() -> Any:
+    """The run `root` and all that it started, at any depth."""
+    found = select(runs.c.id, runs.c.status).where(runs.c.id == bindparam("root"))
+    tree = found.cte("family", recursive=True)
+    children = select(runs.c.id, runs.c.status).join(tree, runs.c.parent_id == tree.c.id)
+    return tree.union_all(children)
+
+
+@Query
+def live_family() -> Any:
+    tree = family()
+    return select(tree.c.id).where(tree.c.status.in_([fixed(status) for status in LIVE]))

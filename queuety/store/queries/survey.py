@@ -1,0 +1,106 @@
+"""What a worker asks, in one statement, to learn if there is anything to do.
+
+Each row is `(what, key, number, time)`.
+"""
+
+from typing import Any
+
+from sqlalchemy import Double, Integer, Text, bindparam, cast, false, func, null, select, union_all
+
+from queuety.store.queries.tasks import is_, of_run
+from queuety.store.statements import Among, Query, fixed, listed
+from queuety.store.tables import mail, schedules, settings, tasks
+
+
+def _row(what: str, key: Any = None, number: Any = None, time: Any = None) -> Any:
+    columns = {"key": (key, Text), "number": (number, Integer), "time": (time, Double)}
+    typed = [
+        (cast(null(), kind) if value is None else value).label(name)
+        for name, (value, kind) in columns.items()
+    ]
+    return select(fixed(what).label("what"), *typed)
+
+
+def _first(statement: Any, limit: Any = None) -> Any:
+    return select(statement.limit(bindparam("limit") if limit is None else limit).subquery())
+
+
+def distinct(column: Any, *conditions: Any, name: str) -> Any:
+    """A column's values, found by hopping through an index instead of reading all of it."""
+    values = select(select(func.min(column)).where(*conditions).scalar_subquery().label("value"))
+    hops = values.cte(name, recursive=True)
+    following = select(func.min(column)).where(*conditions, column > hops.c.value)
+    return hops.union_all(select(following.scalar_subquery()).where(hops.c.value.is_not(None)))
+
+
+def _heads() -> Any:
+    """The first ready task of each line."""
+    lines, queued = distinct(tasks.c.line, is_("ready"), name="lines"), tasks.alias("queued")
+
+    def of_first(column: Any) -> Any:
+        first = select(column).where(is_("ready", queued), queued.c.line == lines.c.value)
+        return first.order_by(queued.c.priority, queued.c.due).limit(fixed(1)).scalar_subquery()
+
+    heads = _row("head", lines.c.value, of_first(queued.c.priority), of_first(queued.c.due))
+    return heads.where(lines.c.value.is_not(None))
+
+
+def _timers(status: str) -> list[Any]:
+    now: Any = bindparam("now")
+    due = _row("due", tasks.c.id).where(is_(status), tasks.c.due <= now).order_by(tasks.c.due)
+    return [
+        _first(due),
+        _row("next", time=func.min(tasks.c.due)).where(is_(status), tasks.c.due > now),
+    ]
+
+
+def _for_this_worker() -> list[Any]:
+    mine = is_("running") & (tasks.c.worker == bindparam("worker"))
+    return [
+        _row("halt", tasks.c.id, tasks.c.halt).where(mine, tasks.c.halt.is_not(None)),
+        _row("stamp", settings.c.value).where(settings.c.key == fixed("stamp")),
+    ]
+
+
+@Query
+def everything() -> Any:
+    return union_all(
+        _heads(),
+        *_timers("timer"),
+        *_timers("retry"),
+        _first(_row("mail", mail.c.run_id).order_by(mail.c.id)),
+        _row("schedule", time=func.min(schedules.c.due)).where(schedules.c.paused == false()),
+        *_for_this_worker(),
+    )
+
+
+@Query
+def of_runs() -> Any:
+    """The same, for a worker that serves only some runs."""
+    runs = listed("runs")
+    status, now = tasks.c.status.concat(fixed("")), bindparam("now", type_=Double)
+    timed = status.in_([fixed("timer"), fixed("retry")])
+
+    def own(row: Any) -> Any:
+        return row.select_from(runs).join(tasks, of_run(runs.c.value))
+
+    heads = own(_row("head", tasks.c.line, tasks.c.priority, tasks.c.due))
+    return union_all(
+        _first(heads.where(status.in_([fixed("ready"), fixed("limited")]))),
+        _first(own(_row("due", tasks.c.id)).where(timed, tasks.c.due <= now)),
+        own(_row("next", time=func.min(tasks.c.due))).where(timed, tasks.c.due > now),
+        _first(_row("mail", mail.c.run_id).where(Among(mail.c.run_id, "runs"))),
+        *_for_this_worker(),
+    )
+
+
+@Query
+def lines_with_work() -> Any:
+    """Lines with a task that is running, can run, or awaits a retry."""
+    ready = distinct(tasks.c.line, is_("ready"), name="lines")
+    real = tasks.c.strand != fixed("")
+    return select(ready.c.value).union(
+        select(tasks.c.line).where(is_("running"), real),
+        select(tasks.c.line).where(is_("retry")),
+        select(tasks.c.line).where(tasks.c.lane.is_not(None), is_("limited")),
+    )

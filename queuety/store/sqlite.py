@@ -1,0 +1,107 @@
+"""SQLite: a write-ahead log, synced at every commit, and one writer at a time."""
+
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Engine, bindparam, delete
+from sqlalchemy.dialects import sqlite
+
+from queuety.errors import DatabaseError
+from queuety.store.dialect import Dialect, Fault, Session
+from queuety.store.statements import Batch, Drop, Put
+from queuety.values import dumps
+
+_OLDEST = (3, 35)  # for RETURNING
+_BUSY_WAIT = 0.008  # SQLite's own waits grow to 100 ms, which starves a writer among busy ones
+_PRAGMAS = ("synchronous = FULL", "fullfsync = ON", "cache_size = -16000", "temp_store = MEMORY")
+_LIVELY_TICK, _IDLE_TICK, _LIVELY_FOR = 0.003, 0.025, 0.5
+
+
+class SQLite(Dialect):
+    has_row_locks = False
+    begin_reading = "BEGIN"
+    has_table = "SELECT 1 FROM sqlite_master WHERE name = 'queuety_version'"
+    first_use = "PRAGMA journal_mode = WAL"
+    errors = (sqlite3.Error,)
+    sql = sqlite.dialect(paramstyle="named")
+
+    def __init__(self, url: URL, engine: Engine | None) -> None:
+        super().__init__(url, engine)
+        if not url.database or ":memory:" in url.database or url.query.get("mode") == "memory":
+            raise DatabaseError("An in-memory SQLite database can't be durable. Name a file.")
+        if sqlite3.sqlite_version_info < _OLDEST:
+            raise DatabaseError(
+                f"SQLite 3.35 or later is needed; this is {sqlite3.sqlite_version}."
+            )
+        self.path = Path(url.database).expanduser().absolute()
+
+    @property
+    def label(self) -> str:
+        return str(self.path)
+
+    def exists(self) -> bool:
+        return self.path.exists()
+
+    def connect(self) -> Session:
+        connection = sqlite3.connect(
+            self.path, _BUSY_WAIT, isolation_level=None, check_same_thread=False
+        )
+        try:
+            for pragma in _PRAGMAS:
+                connection.execute(f"PRAGMA {pragma}")
+        except sqlite3.Error:
+            connection.close()
+            raise
+        session = Session(connection)
+        session.begin = "BEGIN IMMEDIATE"
+        return session
+
+    def classify(self, error: Exception) -> Fault:
+        name = getattr(error, "sqlite_errorname", "")
+        if name.startswith(("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_PROTOCOL")):
+            return Fault.CONFLICT
+        return Fault.OTHER
+
+    def now(self, ask: Callable[[str], float]) -> float:
+        return time.time()
+
+    def encode_list(self, values: Sequence[Any]) -> str:
+        return dumps(values)
+
+    def statements_for(self, batch: Batch, wake: bool) -> list[tuple[str, Any]]:
+        return [
+            (_render(self, change), rows if isinstance(change, Put) else [(id,) for id in rows])
+            for change, rows in batch
+        ]
+
+    def watch(self, wake: Callable[[], None], stop: threading.Event) -> None:
+        """`data_version` reads shared memory only, and changes with any other's commit."""
+        with closing(self.connect()) as session:
+            seen, changed_at = None, 0.0
+            while not stop.is_set():
+                try:
+                    version = session.cursor.execute("PRAGMA data_version").fetchone()
+                except sqlite3.OperationalError:
+                    version = None
+                if version != seen:
+                    seen, changed_at = version, time.monotonic()
+                    wake()
+                lively = time.monotonic() - changed_at < _LIVELY_FOR
+                time.sleep(_LIVELY_TICK if lively else _IDLE_TICK)
+
+
+@cache
+def _render(dialect: Dialect, change: Put | Drop) -> str:
+    table = change.table
+    if isinstance(change, Drop):
+        statement = delete(table).where(table.c.id == bindparam("id"))
+    else:
+        values: Any = {name: bindparam(name) for name in change.columns}
+        statement = dialect.on_conflict(sqlite.insert(table).values(values).inline(), change)
+    return str(statement.compile(dialect=sqlite.dialect(paramstyle="qmark")))

@@ -1,0 +1,95 @@
+"""Named statements: built with SQLAlchemy Core, compiled once, and run on the driver's cursor."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from sqlalchemy import ColumnElement, Table, Text, bindparam, literal_column
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
+
+Row: TypeAlias = Any
+
+
+class Query:
+    """Wraps a function that builds a statement. It is first called when the query is first run."""
+
+    def __init__(self, build: Callable[[], Any]) -> None:
+        self.build = build
+
+
+@dataclass(frozen=True, eq=False)
+class Put:
+    """Inserts many rows. Where the key exists, it fails, keeps the old row, or updates it."""
+
+    table: Table
+    columns: Sequence[str]
+    keep: bool = False
+    replace: Sequence[str] = ()
+    add: Sequence[str] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Drop:
+    """Deletes many rows, each given as its id."""
+
+    table: Table
+
+
+Batch: TypeAlias = Sequence[tuple[Put | Drop, Sequence[Any]]]
+
+
+def fixed(value: str | int) -> ColumnElement[Any]:
+    """A constant in the statement's text, where a partial index can see it."""
+    return literal_column(repr(value))
+
+
+class Among(FunctionElement[Any]):
+    """`column` is in a list of text, given as one parameter, or in what a subquery selects."""
+
+    inherit_cache = True
+
+    def __init__(self, column: ColumnElement[Any], source: Any) -> None:
+        self.listed = isinstance(source, str)
+        values = bindparam(source, type_=Text) if self.listed else source.scalar_subquery()
+        super().__init__(column, values)
+
+
+class _Listed(FunctionElement[Any]):
+    inherit_cache = True
+
+
+def listed(parameter: str) -> Any:
+    """A list of text, given as one parameter, as a table with the column `value`."""
+    return _Listed(bindparam(parameter, type_=Text)).table_valued("value", name=f"each_{parameter}")
+
+
+@compiles(_Listed)
+def _listed(element: _Listed, compiler: SQLCompiler, **options: Any) -> str:
+    return f"json_each({compiler.process(element.clauses, **options)})"
+
+
+@compiles(_Listed, "postgresql")
+def _listed_on_postgresql(element: _Listed, compiler: SQLCompiler, **options: Any) -> str:
+    values = array(compiler.process(element.clauses, **options), "text")
+    return f"(SELECT unnest({values}) AS value)"
+
+
+@compiles(Among)
+def _among(element: Among, compiler: SQLCompiler, **options: Any) -> str:
+    column, values = (compiler.process(clause, **options) for clause in element.clauses)
+    return f"{column} IN " + (
+        f"(SELECT value FROM json_each({values}))" if element.listed else values
+    )
+
+
+@compiles(Among, "postgresql")
+def _among_on_postgresql(element: Among, compiler: SQLCompiler, **options: Any) -> str:
+    # With ARRAY, a subquery that locks a limited number of rows is sure to run only once.
+    column, values = (compiler.process(clause, **options) for clause in element.clauses)
+    return f"{column} = ANY({array(values, 'text') if element.listed else 'ARRAY' + values})"
+
+
+def array(parameter: str, kind: str) -> str:
+    return f"CAST({parameter} AS {kind}[])"

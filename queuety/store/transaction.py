@@ -1,0 +1,99 @@
+"""A transaction: ours on the driver's cursor, or the application's on its own connection."""
+
+from enum import IntEnum
+from typing import Any
+
+from sqlalchemy import Connection
+
+from queuety.store.dialect import Dialect, Session
+from queuety.store.statements import Batch, Query, Row
+
+
+class Lock(IntEnum):
+    """Taken after any runs' rows."""
+
+    MIGRATION = 1
+    CATALOG = 2
+    LIMITS = 3
+
+
+class Transaction:
+    def __init__(self, dialect: Dialect, session: Session) -> None:
+        self.dialect, self.session = dialect, session
+        self.open = False
+        self.committing = False  # then a lost connection leaves the outcome unknown
+
+    def now(self) -> float:
+        clock = self.dialect.clock
+        return clock() if clock else self.dialect.now(self.ask)
+
+    def ask(self, sql: str) -> Any:
+        """The one value that a dialect's own SQL selects, if any."""
+        rows = self._execute(sql, {}).fetchall()
+        return rows[0][0] if rows else None
+
+    def all(self, query: Query, **parameters: Any) -> list[Row]:
+        rows: list[Row] = self._run(query, parameters).fetchall()
+        return rows
+
+    def first(self, query: Query, **parameters: Any) -> Row:
+        rows = self.all(query, **parameters)
+        return rows[0] if rows else None
+
+    def run(self, query: Query, **parameters: Any) -> int:
+        """Returns how many rows it changed."""
+        return int(self._run(query, parameters).rowcount)
+
+    def write(self, batch: Batch, wake: bool = False, last: bool = False) -> None:
+        """`wake` tells idle workers. `last` says that the commit comes next."""
+        batch = [pair for pair in batch if pair[1]]
+        if not (batch or wake):
+            return
+        statements = self.dialect.statements_for(batch, wake)
+        if last and len(statements) == 1 and not self.open and not self.session.pooled:
+            self.committing = True  # a lone statement is its own transaction
+        else:
+            self.begin()
+        for sql, parameters in statements:
+            self._execute(sql, parameters)
+
+    def lock(self, purpose: Lock) -> None:
+        if sql := self.dialect.lock_statement(purpose):
+            self.begin()
+            self.ask(sql)
+
+    def begin(self, sql: str | None = None) -> None:
+        if not self.open:
+            self.session.cursor.execute(sql or self.session.begin)
+            self.open = True
+
+    def commit(self) -> None:
+        if self.open:
+            self.committing = True
+            self.session.connection.commit()
+            self.open = False
+
+    def _run(self, query: Query, parameters: dict[str, Any]) -> Any:
+        sql, constants, writes = self.dialect.compile(query)
+        if writes:
+            self.begin()
+        for name, value in parameters.items():
+            if type(value) is list:
+                parameters[name] = self.dialect.encode_list(value)
+        return self._execute(sql, {**constants, **parameters})
+
+    def _execute(self, sql: str, parameters: Any) -> Any:
+        cursor = self.session.cursor
+        (cursor.executemany if type(parameters) is list else cursor.execute)(sql, parameters)
+        return cursor
+
+
+class GuestTransaction(Transaction):
+    """Runs inside the application's transaction, which it never begins, ends or retries."""
+
+    def __init__(self, dialect: Dialect, connection: Connection) -> None:
+        self.dialect, self.connection = dialect, connection
+        self.open = True
+
+    def _execute(self, sql: str, parameters: Any) -> Any:
+        return self.dialect.execute_through(self.connection, sql, parameters)

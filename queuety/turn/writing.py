@@ -1,0 +1,165 @@
+"""Turns the changes of many runs into a fixed number of set-wise statements."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeAlias
+
+from queuety.engine.run import Halt, Run, Task
+from queuety.store.queries import runs, tasks
+from queuety.store.statements import Batch
+from queuety.store.transaction import Transaction
+from queuety.turn import catalog
+from queuety.turn.names import ALONE, key_digest, label, line_of, new_run_id, task_id
+from queuety.values import dumps
+
+LANE_TIMER = "lane:"
+
+
+class TaskRow(NamedTuple):
+    id: str
+    strand: str
+    status: str
+    line: str
+    priority: int
+    due: float
+    cost: float
+    lane: str | None = None
+    lane_limit: int | None = None
+    worker: str | None = None
+
+
+# May take a new task for itself, by returning its row with a worker in it.
+Claimer: TypeAlias = Callable[[Run, Task, TaskRow], TaskRow]
+
+
+def lane_timer(lane: str, due: float, suffix: str = "") -> TaskRow:
+    """Has some worker look at a lane that might otherwise have nobody left to move it."""
+    return TaskRow(f"{LANE_TIMER}{lane}{suffix}", "", "timer", "", 0, due, 0, lane)
+
+
+def task_row(run: Run, task: Task) -> TaskRow:
+    id, call = task_id(run.id, task.ticket), task.call
+    if call is None:
+        return TaskRow(id, task.strand, "timer", "", 0, task.due, 0)
+    policy, priority = call.policy, run.position.origin.priority
+    mark = f"{call.method} {call.handler}" if task.unimportable else ALONE if task.alone else None
+    return TaskRow(
+        id,
+        task.strand,
+        "ready" if task.kind == "call" else "retry",
+        line_of(policy.queue, mark),
+        policy.priority if priority is None else priority,
+        task.due,
+        policy.cost_units,
+        None if task.group is None else label(task.group),
+        policy.concurrency_limit,
+    )
+
+
+class Writer:
+    """One round of writing. Afterwards it tells a worker what there is to follow up."""
+
+    def __init__(self, transaction: Transaction, now: float, claimer: Claimer | None) -> None:
+        self.transaction, self.now, self.claimer = transaction, now, claimer
+        self.new_runs: list[Any] = []
+        self.moved_runs: list[Any] = []
+        self.restated_runs: list[Any] = []
+        self.pages: list[Any] = []
+        self.parts: list[Any] = []
+        self.dropped_parts: list[str] = []
+        self.mail: list[tuple[str, str]] = []
+        self.disarmed: list[str] = []
+        self.tasks: list[TaskRow] = []
+        self.rearmed_tasks: list[TaskRow] = []
+        self.unclaimed: list[TaskRow] = []
+        self.halted: dict[str, Halt] = {}  # claimed tasks that are no longer wanted
+        self._lanes_led: set[tuple[str, str, int]] = set()
+
+    def withdraw(self, changed: Iterable[Run]) -> None:
+        """This goes first, since what follows may add some of these tasks again."""
+        levels: dict[str, Halt] = {}
+        halts = {run.id: run.halt for run in changed if run.halt}
+        if halts:
+            for (id,) in self.transaction.all(tasks.ids_of_runs, runs=list(halts)):
+                levels[id] = halts[id.partition(":")[0]]
+        for run in changed:
+            for ticket in run.cancelled:
+                levels[task_id(run.id, ticket)] = Halt.CANCEL
+        if not levels:
+            return
+        lanes = set()
+        for id, lane in self.transaction.all(tasks.withdraw, ids=list(levels)):
+            del levels[id]
+            lanes.add(lane)
+        suffix = f":{new_run_id(self.now)}"
+        self.tasks += [lane_timer(lane, self.now, suffix) for lane in lanes if lane is not None]
+        self.unclaimed += self.tasks
+        for level in set(levels.values()):
+            ids = [id for id in levels if levels[id] == level]
+            self.transaction.run(tasks.halt, ids=ids, level=int(level))
+        self.halted = levels
+
+    def add(self, run: Run, stored_status: str | None) -> None:
+        if run.entries:
+            self._add_run(run, stored_status)
+            self.pages.append((run.id, run.seq, dumps(run.entries)))
+        if run.parts.changed:
+            for key, value in run.parts.changed.items():
+                if value is None:
+                    self.dropped_parts.append(f"{run.id}:{key}")
+                else:
+                    self.parts.append((f"{run.id}:{key}", dumps(value)))
+            run.parts.stored()
+        for task in run.tasks.values():
+            self._add_task(run, task)
+        if run.disarmed:
+            self.disarmed += [
+                task_id(run.id, each) for each in run.disarmed if each not in run.tasks
+            ]
+        if run.mail:
+            self.mail += [(target, dumps(happening)) for target, happening in run.mail]
+        run.clear_changes()
+
+    def _add_run(self, run: Run, stored_status: str | None) -> None:
+        definition, status, origin = run.definition, run.status, run.position.origin
+        revision = catalog.revisions[definition]
+        row = (run.id, definition.name, revision, status, run.seq, dumps(run.position))
+        finished_at = run.position.finished_at
+        if stored_status is None:
+            digest = None if origin.key is None else key_digest(definition.name, origin.key)
+            self.new_runs.append((*row, origin.parent_id, digest, finished_at))
+        elif status == stored_status and finished_at is None:
+            self.moved_runs.append(row)
+        else:
+            self.restated_runs.append((*row, finished_at))
+
+    def _add_task(self, run: Run, task: Task) -> None:
+        row = task_row(run, task)
+        if row.status == "ready" and row.lane is not None:
+            # One ready task is enough to lead a worker to its lane; the rest stay out of the way.
+            if (lead := (row.lane, row.line, row.priority)) in self._lanes_led:
+                row = row._replace(status="limited")
+            elif not run.rearmed:
+                self._lanes_led.add(lead)
+        elif row.status == "ready" and self.claimer and not run.rearmed:
+            row = self.claimer(run, task, row)
+        (self.rearmed_tasks if run.rearmed else self.tasks).append(row)
+        if row.worker is None:
+            self.unclaimed.append(row)
+
+    def write(self, more: Batch, last: bool) -> None:
+        batch: Batch = [
+            (runs.add, self.new_runs),
+            (runs.move, self.moved_runs),
+            (runs.change_status, self.restated_runs),
+            (runs.add_entries, self.pages),
+            (runs.drop_parts, self.dropped_parts),
+            (runs.put_parts, self.parts),
+            (runs.post, self.mail),
+            (tasks.drop, self.disarmed),
+            (tasks.add, self.tasks),
+            (tasks.add_if_absent, self.rearmed_tasks),
+            *more,
+        ]
+        soon = self.now + 1  # a poll finds any later timer in good time
+        wake = self.mail or self.halted or any(row.due < soon for row in self.unclaimed)
+        self.transaction.write(batch, wake=bool(wake), last=last)

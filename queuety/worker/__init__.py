@@ -1,0 +1,1 @@
+"""Runs tasks: `loop` commits, `slots` call the handlers, and `supervisor` keeps processes up."""

@@ -1,0 +1,84 @@
+"""Keeps what handlers write through `logging` as their runs' logs."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from queuety.worker.context import keep_pace
+from queuety.worker.job import current_job
+
+
+class _Capture(logging.Handler):
+    def handle(self, record: logging.LogRecord) -> bool:
+        """Without the base class's lock, which one slow job would hold against all others."""
+        if (job := current_job.get()) is None:
+            return self._pass_on(record)
+        try:
+            message = self.format(record)
+        except Exception as error:
+            message = f"{record.msg!r} can't be formatted: {type(error).__name__}"
+        job.note(
+            "log", {"level": record.levelname, "logger": record.name, "message": job.clean(message)}
+        )
+        keep_pace(job)
+        return True
+
+    def _pass_on(self, record: logging.LogRecord) -> bool:
+        """Do what `logging` would, were this handler not there."""
+        logger, fallback = logging.getLogger(record.name), logging.lastResort
+        while not logger.handlers and logger.parent:
+            logger = logger.parent
+        if logger.handlers == [self] and fallback and record.levelno >= fallback.level:
+            fallback.handle(record)
+        return False
+
+
+class _Root:
+    """Opens the root logger to INFO while any worker runs, and hides that from other handlers."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.users = 0
+        self.capture = _Capture()
+        self.level = logging.WARNING
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        logger = logging.getLogger(record.name)
+        while not logger.level and logger.parent:
+            logger = logger.parent
+        if (job := current_job.get()) and job.binding and job.binding.secrets is not None:
+            record.msg, record.args = job.clean(self.capture.format(record)), None
+            record.exc_info = record.exc_text = record.stack_info = None
+        return logger is not logging.root or record.levelno >= self.level
+
+    def open(self) -> None:
+        self.level = logging.root.level
+        for handler in logging.root.handlers:
+            handler.addFilter(self)
+        logging.root.addHandler(self.capture)
+        logging.root.setLevel(min(self.level, logging.INFO))
+
+    def close(self) -> None:
+        logging.root.setLevel(self.level)
+        logging.root.removeHandler(self.capture)
+        for handler in logging.root.handlers:
+            handler.removeFilter(self)
+
+
+_root = _Root()
+
+
+@contextmanager
+def capturing_logs() -> Iterator[None]:
+    with _root.lock:
+        _root.users += 1
+        if _root.users == 1:
+            _root.open()
+    try:
+        yield
+    finally:
+        with _root.lock:
+            _root.users -= 1
+            if not _root.users:
+                _root.close()

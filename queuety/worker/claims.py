@@ -1,0 +1,123 @@
+"""Which tasks a turn takes: new ones as they are written, then those at the heads of the lines."""
+
+from collections.abc import Callable
+from time import monotonic
+
+from queuety.definitions.steps import PRIORITIES
+from queuety.engine.invocation import invocation
+from queuety.engine.parts import PartMissing
+from queuety.engine.run import Run, Task
+from queuety.store.database import Conflict
+from queuety.store.queries import runs, tasks
+from queuety.turn.names import ALONE, split_line, split_task_id
+from queuety.turn.turn import Turn
+from queuety.turn.writing import TaskRow
+from queuety.worker.job import Host, Job
+from queuety.worker.permits import Permits
+from queuety.worker.survey import Survey
+
+TIME_SLICE = 1.0  # how long a run may go from step to step ahead of others that wait
+_LOWEST = max(PRIORITIES.values())
+
+
+class Claims:
+    def __init__(
+        self,
+        host: Host,
+        turn: Turn,
+        survey: Survey,
+        permits: Permits,
+        serves: Callable[[str], bool],
+        room: int,
+    ) -> None:
+        self.host, self.turn, self.survey, self.permits = host, turn, survey, permits
+        self.serves, self.room = serves, room
+        self.since: dict[str, float] = {}  # of the runs whose results this turn records
+        self.jobs: list[Job] = []
+        self.unwanted: list[TaskRow] = []  # claimed, though their runs have moved on
+        self.runs: dict[str, Run] = {}
+        self.lines_left = False
+        self._clock = monotonic()
+        self._best = min(
+            (head[0] for line, head in survey.heads.items() if serves(line)), default=_LOWEST + 1
+        )
+
+    def take_new(self, run: Run, task: Task, row: TaskRow) -> TaskRow:
+        """Claim a task in the statement that creates it, unless it should wait its turn."""
+        since = self.since.get(run.id, 0.0)
+        in_slice = self._clock - since < TIME_SLICE
+        first = row.priority < self._best or (row.priority == self._best and in_slice)
+        if not (first and self.room > 0 and self.serves(row.line)) or task.alone:
+            return row
+        if self.permits.rules.queues and split_line(row.line)[0] in self.permits.rules.queues:
+            return row
+        if (wanted := invocation(run, task.strand, task.ticket)) is None:
+            return row
+        row = TaskRow(row.id, row.strand, "running", *row[3:-1], self.host.worker)
+        self.jobs.append(Job(self.host, row, wanted, since if in_slice else self._clock))
+        self.runs[run.id] = run
+        self.room -= 1
+        return row
+
+    def take_waiting(self, empty_handed: bool) -> None:
+        """A task that must run alone goes first, and only to a worker that holds no other."""
+        heads = sorted(
+            (head, line) for line, head in self.survey.heads.items() if self.serves(line)
+        )
+        lone = [line for _, line in heads if split_line(line)[1] == ALONE]
+        heads = [(head, line) for head, line in heads if line not in lone]
+        rows: list[TaskRow] = []
+        for line in lone:
+            if empty_handed and not (self.jobs or rows):
+                rows = self._claim(line, _LOWEST, 1)
+        if rows:
+            self.room = 0
+        elif heads:
+            for lowest in range(heads[0][0][0] if len(heads) > 1 else _LOWEST, _LOWEST + 1):
+                for (priority, _), line in heads:
+                    if priority <= lowest and self.room > 0:
+                        rows += self._claim(line, lowest, self.room)
+        self.lines_left = bool(lone) or (bool(heads) and self.room <= 0)
+        self._prepare(rows)
+
+    def _claim(self, line: str, lowest: int, most: int) -> list[TaskRow]:
+        limit = int(min(most, self.permits.room_in(split_line(line)[0])))
+        if not limit:
+            return []
+        asked = {"from_line": line, "limit": limit, "claimer": self.host.worker}
+        if self.survey.family is None:
+            found = self.turn.transaction.all(tasks.claim, lowest=lowest, **asked)
+        else:
+            found = self.turn.transaction.all(
+                tasks.claim_for_runs, runs=self.survey.family, **asked
+            )
+        rows = sorted(map(TaskRow._make, found), key=lambda row: (row.priority, row.due, row.id))
+        rows = self.permits.admit(rows)
+        self.room -= len(rows)
+        return rows
+
+    def _prepare(self, rows: list[TaskRow]) -> None:
+        """Read their runs without locking them: what a waiting step sees doesn't change."""
+        if not rows:
+            return
+        turn, places = self.turn, [split_task_id(row.id) for row in rows]
+        found = {id: turn.runs[id] for id, _ in places if id in turn.runs}
+        if unread := list({id for id, _ in places} - found.keys()):
+            found |= {
+                row[0]: turn.refreshed(row) for row in turn.transaction.all(runs.load, ids=unread)
+            }
+        claimed = [
+            (row, found.get(id), ticket) for row, (id, ticket) in zip(rows, places, strict=True)
+        ]
+        turn.fetch_strands(
+            (run, row.strand) for row, run, _ in claimed if run and "#" in row.strand
+        )
+        try:
+            for row, run, ticket in claimed:
+                if run and (wanted := invocation(run, row.strand, ticket)):
+                    self.jobs.append(Job(self.host, row, wanted, self._clock))
+                else:
+                    self.unwanted.append(row)
+        except PartMissing:
+            raise Conflict from None
+        self.runs |= found

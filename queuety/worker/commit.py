@@ -1,0 +1,231 @@
+"""A worker's transaction: record every result that is ready, and claim more work last."""
+
+import logging
+import traceback
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from math import inf
+from typing import NamedTuple
+
+from queuety.engine.inputs import AnyInput, Broke, HandedBack, Lost, Result, Succeeded, Woke
+from queuety.engine.run import Halt, Run
+from queuety.store.database import Conflict
+from queuety.store.queries import notes, tasks, workers
+from queuety.store.statements import Batch
+from queuety.store.transaction import Transaction
+from queuety.turn.names import is_run_id, split_task_id
+from queuety.turn.turn import MAIL_PER_TURN, KeyTaken, Turn
+from queuety.turn.writing import LANE_TIMER, TaskRow
+from queuety.values import JsonObject, dumps, printable
+from queuety.worker.claims import Claims
+from queuety.worker.job import Host, Job
+from queuety.worker.permits import Permits
+from queuety.worker.rules import Rules
+from queuety.worker.settings import report
+from queuety.worker.survey import Survey
+from queuety.worker.tally import KEPT_MINUTES
+
+
+class Report(NamedTuple):
+    """Gives up a claimed task. With no result, only its row goes."""
+
+    task: str
+    result: Result | None = None
+    job: Job | None = None
+    ghost: TaskRow | None = None  # holds the task's permit while its handler has yet to stop
+
+
+@dataclass
+class Agenda:
+    """What waits to be written. It stays as it is until a commit succeeds."""
+
+    reports: list[Report] = field(default_factory=list)
+    notes: dict[Job, list[tuple[str, JsonObject]]] = field(default_factory=dict)
+    lanes: set[str] = field(default_factory=set)
+    tallies: Batch = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.reports or self.notes or self.lanes or self.tallies)
+
+
+@dataclass
+class Commit:
+    host: Host
+    cache: dict[str, Run]
+    agenda: Agenda
+    survey: Survey
+    rules: Rules
+    serves: Callable[[str], bool]
+    room: int
+    empty_handed: bool
+
+    def __post_init__(self) -> None:
+        self.broken: dict[str, JsonObject] = {}
+        self.turn: Turn | None = None
+        self._revised: dict[int, AnyInput] = {}  # results to record in another form
+
+    def __call__(self, transaction: Transaction) -> None:
+        self.discard()
+        self.turn = turn = Turn(transaction, self.cache)
+        self.permits = Permits(transaction, self.rules)
+        self.claims = Claims(self.host, turn, self.survey, self.permits, self.serves, self.room)
+        self.lanes = set(self.agenda.lanes)
+        self.refused: list[str] = []
+        self.halted: dict[str, Halt] = {}
+        self.next_timer, self.again = inf, False
+
+        turn.lock(self._runs_involved())
+        written_notes = self._notes(transaction)
+        reports = self._fence(transaction)
+        happenings = [*self._results(turn, reports), *self._timers(turn), *self._mail(turn)]
+        self._decide(turn, happenings)
+        ghosts = [each.ghost for each in reports if each.ghost]
+        self._write(turn, [(notes.add, written_notes), (tasks.add, ghosts), *self.agenda.tallies])
+        if self.agenda.tallies:
+            transaction.run(workers.forget_tallies, first=int(turn.now // 60) - KEPT_MINUTES)
+        self._claim()
+        self.failures = [
+            (run.id, run.definition.name, run.position.error)
+            for run in turn.runs.values()
+            if run.position.error and run.position.finished_at == turn.now
+        ]
+
+    def discard(self) -> None:
+        """Forget the runs of a transaction that failed, since they were changed in memory."""
+        for id in self.turn.runs if self.turn else ():
+            self.cache.pop(id, None)
+
+    def tell(self) -> None:
+        """Log what matters of a commit that succeeded."""
+        for task in self.refused:
+            message = f"Dropped the result of task {task}, whose claim was lost"
+            report("result_refused", message, logging.WARNING, task=task)
+        for worker, count in Counter(worker for _, _, worker in self.survey.orphans).items():
+            message = f"Took back {count} tasks from worker {worker}, which is gone"
+            report("tasks_recovered", message, logging.WARNING, worker=worker, tasks=count)
+        for id, name, error in self.failures:
+            message = f"Run {id} of {name} failed: {error['type']}: {error['message'][:500]}"
+            report("run_failed", message, logging.ERROR, run=id, name=name, error=error["type"])
+
+    def _runs_involved(self) -> set[str]:
+        survey = self.survey
+        ids = {each.task[:36] for each in self.agenda.reports}
+        ids.update(job.row.id[:36] for job in self.agenda.notes)
+        others = [*survey.timers, *survey.mail, *(task for task, _, _ in survey.orphans)]
+        return ids.union(id[:36] for id in others if is_run_id(id[:36]))
+
+    def _notes(self, transaction: Transaction) -> list[tuple[str, str, int, str]]:
+        """Like a result, a note counts only from the worker that holds the task."""
+        if not (noted := self.agenda.notes):
+            return []
+        worker, rows = self.host.worker, []
+        held = transaction.all(tasks.still_held, ids=[job.row.id for job in noted], worker=worker)
+        held_ids, ending = {id for (id,) in held}, {each.task for each in self.agenda.reports}
+        for job, bodies in noted.items():
+            if job.row.id in held_ids:
+                run_id, ticket = job.invocation.origin.id, job.invocation.ticket
+                rows += [(run_id, kind, ticket, dumps(body)) for kind, body in bodies]
+                if job.progress and job.row.id not in ending:
+                    progress = dumps(job.progress)
+                    transaction.run(
+                        tasks.set_progress, ids=[job.row.id], worker=worker, report=progress
+                    )
+        return rows
+
+    def _fence(self, transaction: Transaction) -> list[Report]:
+        """The reports on tasks that were still held, and the deaths of other workers."""
+        by_worker = {self.host.worker: self.agenda.reports}
+        for task, strand, worker in self.survey.orphans:
+            lost = (
+                Lost(of=split_task_id(task)[1], strand=strand, worker=worker, cause="died")
+                if strand
+                else None
+            )
+            by_worker.setdefault(worker, []).append(Report(task, lost))
+        accepted = []
+        for worker, reports in by_worker.items():
+            if reports:
+                ids = [each.task for each in reports]
+                lanes = dict(transaction.all(tasks.finish, ids=ids, worker=worker))
+                accepted += [each for each in reports if each.task in lanes]
+                self.refused += [r.task for r in reports if r.job and r.task not in lanes]
+                self.lanes.update(lane for lane in lanes.values() if lane is not None)
+        return accepted
+
+    def _results(self, turn: Turn, reports: list[Report]) -> list[tuple[Run, AnyInput]]:
+        found: list[tuple[Run, AnyInput]] = []
+        for task, result, job, _ in reports:
+            if result is not None and (run := turn.runs.get(task[:36])):
+                if job:
+                    self.claims.since[run.id] = job.since
+                found.append((run, result))
+        return found
+
+    def _timers(self, turn: Turn) -> list[tuple[Run, AnyInput]]:
+        if not self.survey.timers:
+            return []
+        found: list[tuple[Run, AnyInput]] = []
+        for _, id, strand, lane in sorted(
+            turn.transaction.all(tasks.take_timers, ids=self.survey.timers, now=turn.now)
+        ):
+            if id.startswith(LANE_TIMER):
+                self.lanes.add(lane)
+            elif run := turn.runs.get(id[:36]):
+                found.append((run, Woke(of=split_task_id(id)[1], strand=strand)))
+        return found
+
+    def _mail(self, turn: Turn) -> list[tuple[Run, AnyInput]]:
+        mail = turn.take_mail(set(self.survey.mail)) if self.survey.mail else []
+        self.again = self.again or len(mail) >= MAIL_PER_TURN
+        return mail
+
+    def _decide(self, turn: Turn, happenings: list[tuple[Run, AnyInput]]) -> None:
+        addressed = (
+            (run, getattr(each, "strand", ""))
+            for run, each in happenings
+            if run.definition.has_items
+        )
+        turn.fetch_strands(addressed)
+        for run, happening in happenings:
+            if run.id in self.broken:
+                turn.drive(run, Broke(self.broken[run.id]))
+                continue
+            try:
+                turn.drive(run, self._revised.get(id(happening), happening))
+            except KeyTaken:
+                # The id that `ctx.dispatch` gave is wrong, so the handler has to run again.
+                assert isinstance(happening, Succeeded)
+                self._revised[id(happening)] = HandedBack(of=happening.of, strand=happening.strand)
+                raise Conflict from None
+            except turn.transaction.dialect.errors:
+                raise
+            except Exception as error:
+                message = printable("".join(traceback.format_exception_only(error)).strip())
+                self.broken[run.id] = {"type": "InternalError", "message": message, "step": None}
+                raise Conflict from error
+
+    def _write(self, turn: Turn, more: Batch) -> None:
+        for writer in turn.write(self.claims.take_new if self.room > 0 else None, more):
+            self.halted |= writer.halted
+            self.again = self.again or bool(writer.mail)
+            for row in writer.unclaimed:
+                if row.status == "ready":
+                    self.survey.add_head(row.line, row.priority, row.due)
+                elif row.status == "limited" and row.lane is not None:
+                    self.lanes.add(row.lane)
+                else:
+                    self.next_timer = min(self.next_timer, row.due)
+
+    def _claim(self) -> None:
+        unparked = self.permits.unpark(self.lanes)
+        for head in unparked:
+            self.survey.add_head(*head)
+        self.claims.take_waiting(self.empty_handed)
+        entered = {job.row.lane for job in self.claims.jobs if job.row.lane is not None}
+        if later := self.permits.unpark(entered - self.lanes):
+            self.again = True
+        self.again = self.again or self.permits.parked
+        self.next_timer = min(self.next_timer, self.permits.reopens_at())
+        if later or len(unparked) > len(self.claims.jobs):
+            self.claims.turn.transaction.write([], wake=True)

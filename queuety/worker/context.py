@@ -1,0 +1,154 @@
+"""`ctx`: what a handler may ask of its run."""
+
+from __future__ import annotations
+
+import time
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from queuety.engine.events import check_event
+from queuety.engine.inputs import Delivery, Dispatch
+from queuety.errors import LimitExceeded, NotFound, Refused
+from queuety.store.queries import notes, runs, tasks
+from queuety.store.transaction import Transaction
+from queuety.times import due_time
+from queuety.turn import artifacts, catalog
+from queuety.turn.names import key_digest, new_run_id
+from queuety.turn.starting import admit, checked_json, checked_key, priority_number
+from queuety.turn.turn import Turn
+from queuety.values import Json, encode, loads, to_json
+
+if TYPE_CHECKING:
+    from queuety.worker.job import Job
+
+MAX_CHUNK_BYTES = 1024 * 1024
+_MOST_UNWRITTEN = 20_000
+
+
+class Context:
+    """A handler gets one by naming a parameter `ctx`."""
+
+    def __init__(self, job: Job) -> None:
+        self._job, self._database = job, job.host.database
+        self.run_id: str = job.invocation.origin.id
+        self.step: str = job.invocation.call.name
+        self.attempt: int = job.invocation.attempt
+        self.key: str = job.row.id  # the same for every attempt of this execution of the step
+        self._dispatched: dict[str, Dispatch] = {}  # by id, and by NAME:KEY
+
+    @property
+    def cancelled(self) -> bool:
+        """Whether the result is no longer wanted. A long handler should check it now and then."""
+        return self._job.cancelled
+
+    def progress(self, done: float, total: float | None = None) -> None:
+        self._job.progress = to_json({"done": done, "total": total}, "progress")
+        self._job.announce()
+
+    def emit(self, chunk: object) -> None:
+        """Stream a value. It is stored with this attempt, and can be followed live."""
+        value = to_json(chunk, "chunk")
+        if len(encode(value)) > MAX_CHUNK_BYTES:
+            raise LimitExceeded("a chunk may be up to 1 MiB; store more as an artifact")
+        self._job.note("chunk", {"chunk": value})
+        keep_pace(self._job)
+
+    @cached_property
+    def chunks(self) -> list[Json]:
+        """What earlier attempts of this step emitted."""
+        job = self._job
+        rows = self._database.peek(
+            lambda tx: tx.all(notes.chunks_of_task, run=self.run_id, of=job.invocation.ticket)
+        )
+        bodies = (loads(body) for (body,) in rows)
+        return [
+            body["chunk"]
+            for body in bodies
+            if body["at"] < job.started_at or body["attempt"] < self.attempt
+        ]
+
+    def put_artifact(self, key: str, content: object) -> None:
+        """Store bytes, text or JSON beside the run, in place of any earlier one with that key."""
+        artifact, job = artifacts.pack(key, content), self._job
+
+        def put(transaction: Transaction) -> None:
+            transaction.all(runs.lock, ids=[self.run_id])
+            held = transaction.all(tasks.still_held, ids=[self.key], worker=job.host.worker)
+            if job.closed or not held:
+                raise Refused("This attempt has lost its claim, and can store nothing more.")
+            artifacts.put(transaction, self.run_id, self.step, artifact)
+
+        self._database.write(put)
+
+    def get_artifact(self, key: str) -> Any:
+        """What `put_artifact` was given, or None."""
+        try:
+            return self._database.peek(lambda tx: artifacts.get(tx, self.run_id, key))
+        except NotFound:
+            return None
+
+    def dispatch(
+        self,
+        name: str,
+        payload: object = None,
+        *,
+        key: object = None,
+        delay: float | str | timedelta | datetime | None = None,
+        priority: str | None = None,
+        version: str | None = None,
+    ) -> str:
+        """Start a run when this step's result commits. Returns its id."""
+
+        def prepare(transaction: Transaction) -> str:
+            now, pins = transaction.now(), self._job.invocation.origin.pins
+            definition = catalog.with_version(
+                transaction, catalog.for_run(transaction, name, pins), version
+            )
+            state, run_key = admit(definition, checked_json(payload), key)
+            if run_key is not None:
+                if earlier := self._dispatched.get(f"{name}:{run_key}"):
+                    return earlier.run
+                if row := transaction.first(runs.by_keys, digests=[key_digest(name, run_key)]):
+                    return str(row[1])
+            due = None if delay is None else due_time(delay, now)
+            revision = catalog.revisions[definition]
+            effect = Dispatch(
+                new_run_id(now), revision, state, run_key, due, priority_number(priority)
+            )
+            self._dispatched[effect.run] = effect
+            if run_key is not None:
+                self._dispatched[f"{name}:{run_key}"] = effect
+            self._job.add_effect(effect)
+            return effect.run
+
+        return self._database.peek(prepare)
+
+    def send(
+        self,
+        run: str,
+        event: str,
+        payload: object = None,
+        *,
+        event_key: object = None,
+        expect_state: str | None = None,
+    ) -> None:
+        """Send an event when this step's result commits."""
+        value = checked_json(payload)
+
+        def address(transaction: Transaction) -> str:
+            if (new := self._dispatched.get(run)) is None:
+                return Turn(transaction).recipient(run, event, value)
+            check_event(catalog.definition(transaction, new.revision), event, value)
+            return new.run
+
+        key = None if event_key is None else checked_key(event_key)
+        self._job.add_effect(
+            Delivery(self._database.peek(address), event, value, key, expect_state)
+        )
+
+
+def keep_pace(job: Job) -> None:
+    """Hold a handler up while its notes come faster than they can be written."""
+    while job.notes and len(job.notes) > _MOST_UNWRITTEN and not (job.closed or job.cancelled):
+        time.sleep(0.005)

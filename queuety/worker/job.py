@@ -1,0 +1,172 @@
+"""One attempt at a task: from its claim to its result."""
+
+from __future__ import annotations
+
+import traceback
+from collections import deque
+from collections.abc import Callable
+from contextvars import ContextVar
+from time import time
+from typing import TYPE_CHECKING, Any
+
+from queuety.engine.inputs import Deferred, Delivery, Dispatch, Failed, Result, Succeeded
+from queuety.engine.invocation import Invocation
+from queuety.errors import InvalidInput, LimitExceeded, PermanentError, RetryLater, StepError
+from queuety.handlers.binding import Binding
+from queuety.handlers.loading import Handler
+from queuety.store.database import Database
+from queuety.times import parse_duration
+from queuety.turn.writing import TaskRow
+from queuety.values import JsonObject, encode, printable, to_json
+from queuety.worker.context import Context
+
+if TYPE_CHECKING:
+    from asyncio import Task
+
+MAX_TEXT = 65_536  # of a log line, an error's message or its traceback
+_MAX_RETRY_AFTER = 86_400.0
+
+current_job: ContextVar[Job | None] = ContextVar("queuety_job", default=None)
+
+
+class Host:
+    """What a job needs from the process that runs it."""
+
+    def __init__(self, database: Database, worker: str, noted: Callable[[Job], None]) -> None:
+        self.database, self.worker, self.noted = database, worker, noted
+
+
+class Job:
+    started_at = 0.0
+    binding: Binding | None = None
+    handler: Handler | None = None
+    coroutine: Task[Any] | None = None
+    cancelled = False  # its run no longer wants it, or its time is up
+    closed = False  # its result is settled, so nothing more that it does counts
+    abandoned = False  # its slot has been given to another
+    left_slot = False
+    interrupted = False
+    announced = False  # the loop has been told of its notes
+    notes: deque[tuple[str, JsonObject]] | None = None
+    progress: JsonObject | None = None
+    effects: list[Dispatch | Delivery] | None = None
+
+    def __init__(self, host: Host, row: TaskRow, invocation: Invocation, since: float) -> None:
+        self.host, self.row, self.invocation = host, row, invocation
+        self.since = since  # when its run last came from the queue
+        self.claimed_at = 0.0
+
+    def call(self, handler: Handler) -> Result:
+        token = current_job.set(self)
+        try:
+            return self._succeeded(handler.call(**self._arguments(handler)))
+        except BaseException as error:
+            return self.failed(error)
+        finally:
+            current_job.reset(token)
+
+    async def call_async(self, handler: Handler) -> Result:
+        current_job.set(self)
+        try:
+            return self._succeeded(await handler.call(**self._arguments(handler)))
+        except BaseException as error:
+            return self.failed(error)
+
+    def note(self, kind: str, body: JsonObject) -> None:
+        if self.notes is None:
+            self.notes = deque()
+        if not self.closed:
+            self.notes.append(
+                (
+                    kind,
+                    {
+                        "step": self.invocation.call.name,
+                        "attempt": self.invocation.attempt,
+                        "at": time(),
+                        **body,
+                    },
+                )
+            )
+            self.announce()
+
+    def announce(self) -> None:
+        if not self.announced:
+            self.announced = True
+            self.host.noted(self)
+
+    def add_effect(self, effect: Dispatch | Delivery) -> None:
+        if self.effects is None:
+            self.effects = []
+        self.effects.append(effect)
+
+    def clean(self, text: str) -> str:
+        """Text that the history may hold: masked first, so that no secret is cut in half."""
+        text = printable(text)
+        text = self.binding.mask(text) if self.binding else text
+        if len(text) <= MAX_TEXT:
+            return text
+        half = MAX_TEXT // 2
+        return f"{text[:half]}[... {len(text) - MAX_TEXT:,} characters cut ...]{text[-half:]}"
+
+    def _arguments(self, handler: Handler) -> dict[str, Any]:
+        self.handler, self.started_at = handler, time()
+        if not (handler.parameters or self.invocation.call.arguments):
+            return {}
+        self.binding = Binding(self.invocation)
+        return self.binding.arguments(handler, lambda: Context(self))
+
+    def _succeeded(self, returned: object) -> Result:
+        invocation = self.invocation
+        output = (
+            bool(returned) if invocation.call.method == "allows" else to_json(returned, "output")
+        )
+        if (size := len(encode(output))) > (limit := invocation.definition.limits.max_state_bytes):
+            raise LimitExceeded(f"the output is {size:,} bytes, and max_state_bytes is {limit:,}")
+        return self.attempt(Succeeded, output=output, effects=tuple(self.effects or ()))
+
+    def failed(self, error: BaseException) -> Result:
+        if isinstance(error, RetryLater):
+            try:
+                return self.attempt(Deferred, delay=parse_duration(error.after))
+            except InvalidInput as invalid:
+                error = PermanentError(f"RetryLater: {invalid}")
+        after = getattr(error, "retry_after", None)
+        return self.attempt(
+            Failed,
+            error=self._describe(error),
+            permanent=isinstance(error, PermanentError | StepError),
+            retry_after=min(after, _MAX_RETRY_AFTER)
+            if isinstance(after, int | float) and after > 0
+            else 0,
+        )
+
+    def attempt(self, kind: Callable[..., Result], **fields: Any) -> Result:
+        invocation, now = self.invocation, time()
+        if (binding := self.binding) is not None:
+            recorded = binding.recorded or None
+            fields["input"] = (
+                binding.secrets.mask_value(recorded) if binding.secrets is not None else recorded
+            )
+            fields["reads"] = tuple(binding.reads)
+        return kind(
+            of=invocation.ticket,
+            strand=invocation.strand,
+            attempt=invocation.attempt,
+            worker=self.host.worker,
+            started_at=self.started_at or now,
+            finished_at=now,
+            **fields,
+        )
+
+    def _describe(self, error: BaseException) -> JsonObject:
+        frames = error.__traceback__ and error.__traceback__.tb_next  # without our own
+        try:
+            message = str(error)
+            trace = "".join(traceback.format_exception(type(error), error, frames))
+        except BaseException:
+            message, trace = "(its message can't be printed)", "".join(traceback.format_tb(frames))
+        return {
+            "type": printable(type(error).__name__),
+            "message": self.clean(message),
+            "traceback": None if isinstance(error, StepError) else self.clean(trace),
+        }

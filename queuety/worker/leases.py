@@ -1,0 +1,123 @@
+"""Leases: renewing those of our workers, and ending those of others that have run out."""
+
+import logging
+import os
+import socket
+import threading
+from time import monotonic, time
+from uuid import uuid4
+
+from queuety.errors import DatabaseError
+from queuety.store.database import Database
+from queuety.store.queries import workers
+from queuety.store.transaction import Transaction
+from queuety.turn.names import label
+from queuety.values import dumps
+from queuety.worker.settings import Settings, report
+
+# As shares of a lease. Expiry, the doubt that follows it and two ticks add up to less than one.
+_RENEW_EVERY, _EXPIRES_AFTER, _DOUBT, _TICK = 0.15, 0.65, 0.15, 0.05
+
+
+def new_worker_id() -> str:
+    return f"{label(socket.gethostname().partition('.')[0][:24])}-{uuid4().hex[:10]}"
+
+
+def details(settings: Settings, pid: int | None = None) -> str:
+    facts = {"host": socket.gethostname(), "pid": pid or os.getpid(), "started_at": time()}
+    return dumps({**facts, "queues": settings.queues, "concurrency": settings.concurrency})
+
+
+class Leases:
+    """Has a thread of its own, so that no handler and no long turn can hold up a renewal."""
+
+    def __init__(self, database: Database, lease: float) -> None:
+        self.database, self.lease = database, lease
+        self.held: dict[str, str] = {}  # each worker's details
+        self.lapsing: set[str] = set()  # still ours, but not to be renewed
+        self._given_up: list[str] = []
+        self._suspects: dict[str, float] = {}
+        self._renewed_at = float("-inf")
+        self._lock = threading.Lock()
+        self._nudge, self._closed = threading.Event(), False
+        self._thread = threading.Thread(target=self._keep, name="queuety-leases", daemon=True)
+        self._thread.start()
+
+    def hold(self, worker: str, details: str) -> None:
+        """The lease is in the database when this returns."""
+        self.held[worker] = details
+        self._renew()
+
+    def give_up(self, worker: str) -> None:
+        """Its tasks are free for others at once."""
+        self.held.pop(worker, None)
+        self._given_up.append(worker)
+        self._nudge.set()
+
+    def close(self) -> None:
+        for worker in list(self.held):
+            self.give_up(worker)
+        self._closed = True
+        self._nudge.set()
+        self._thread.join(5)
+
+    def _keep(self) -> None:
+        while True:
+            self._nudge.wait(min(0.5, self.lease * _TICK))
+            self._nudge.clear()
+            closing = self._closed
+            try:
+                if self._given_up or monotonic() - self._renewed_at > self.lease * _RENEW_EVERY:
+                    self._renew()
+                if not closing:
+                    self._evict()
+            except DatabaseError:
+                self._suspects.clear()  # they could not renew either
+            if closing:
+                return
+
+    def _renew(self) -> None:
+        def renew(transaction: Transaction) -> None:
+            until = transaction.now() + self.lease * _EXPIRES_AFTER
+            rows = [(id, facts, until) for id, facts in held if id not in self.lapsing]
+            transaction.write(
+                [(workers.renew, rows), (workers.leave, gone)], wake=bool(gone), last=True
+            )
+
+        with self._lock:
+            gone = list(self._given_up)
+            held = [pair for pair in list(self.held.items()) if pair[0] not in gone]
+            self.database.write(renew)
+            del self._given_up[: len(gone)]
+            self._renewed_at = monotonic()
+
+    def _evict(self) -> None:
+        """A lease ends only after it has stayed expired while we could write ourselves."""
+        doubt = min(2.0, self.lease * _DOUBT)
+
+        def expired(transaction: Transaction) -> list[str]:
+            now, ours = transaction.now(), self.held.keys() - self.lapsing
+            return [
+                id
+                for id, _, until in transaction.all(workers.everyone)
+                if until < now and id not in ours
+            ]
+
+        if not (ids := self.database.peek(expired)):
+            return self._suspects.clear()
+        began = monotonic()
+
+        def evict(transaction: Transaction) -> list[str]:
+            ids = expired(transaction)
+            if monotonic() - began > doubt:
+                self._suspects.clear()
+            self._suspects = {id: self._suspects.get(id, monotonic()) for id in ids}
+            dead = [id for id, since in self._suspects.items() if monotonic() - since >= doubt]
+            if dead:
+                transaction.run(workers.evict, ids=dead, now=transaction.now())
+                transaction.write([], wake=True)
+            return dead
+
+        for id in self.database.write(evict) if ids else ():
+            report("lease_expired", f"The lease of worker {id} ran out", logging.WARNING, worker=id)
+        return None

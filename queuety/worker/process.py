@@ -1,0 +1,93 @@
+"""A supervised worker process."""
+
+import ctypes
+import gc
+import os
+import signal
+import sys
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import URL
+
+from queuety.errors import DatabaseError
+from queuety.handlers.loading import use_app_dir
+from queuety.store.database import Database
+from queuety.store.queries import workers
+from queuety.worker.logs import configure_log
+from queuety.worker.loop import Oversight, Worker
+from queuety.worker.settings import Settings, report
+
+
+@dataclass(frozen=True)
+class Plan:
+    url: URL
+    app_dir: str
+    settings: Settings
+    log_format: str
+
+
+class Pulse(ctypes.Structure):
+    """In memory shared with the supervisor."""
+
+    _fields_ = (("deadline", ctypes.c_double), ("beat", ctypes.c_double))
+
+
+class _Supervised(Oversight):
+    def __init__(self, pipe: Any, pulse: Pulse) -> None:
+        self.pipe, self.pulse = pipe, pulse
+
+    def retire(self, reason: str) -> bool:
+        self.pipe.send(("retire", reason))
+        return True
+
+    def expect_by(self, deadline: float) -> None:
+        self.pulse.deadline = deadline
+
+
+def serve(plan: Plan, id: str, pipe: Any, pulse: Pulse) -> None:
+    signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C reaches us through the supervisor
+    configure_log(plan.log_format)
+    use_app_dir(plan.app_dir)
+    database = Database(plan.url)
+    worker = Worker(database, plan.settings, id, oversight=_Supervised(pipe, pulse))
+    signal.signal(signal.SIGTERM, lambda *_: worker.stop())
+    threading.Thread(target=_listen, args=(pipe, pulse, worker), daemon=True).start()
+    _await_lease(database, worker)
+    gc.freeze()
+    gc.set_threshold(20_000, 20)  # a turn makes many short-lived objects, and few cycles
+    queues = ", ".join(plan.settings.queues) or "all queues"
+    report(
+        "started",
+        f"Worker {id} (pid {os.getpid()}) serves {queues} on {database}",
+        worker=id,
+        pid=os.getpid(),
+    )
+    worker.run()
+    database.close()
+    pipe.send(("stopped" if worker.is_stopping else "drained", ""))
+    sys.stdout.flush()
+    os._exit(0)  # a handler's thread that is stuck would keep the process alive
+
+
+def _await_lease(database: Database, worker: Worker) -> None:
+    """Others take the tasks of a worker that has no lease."""
+    while not worker.is_stopping:
+        with suppress(DatabaseError):
+            if any(
+                row[0] == worker.id for row in database.peek(lambda tx: tx.all(workers.everyone))
+            ):
+                return
+        time.sleep(0.05)
+
+
+def _listen(pipe: Any, pulse: Pulse, worker: Worker) -> None:
+    with suppress(EOFError, OSError):
+        while True:
+            pulse.beat = time.time()
+            if pipe.poll(0.5):
+                worker.stop(pipe.recv())
+    os._exit(1)  # the supervisor is gone, and with it our lease

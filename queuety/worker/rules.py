@@ -1,0 +1,54 @@
+"""The applied `resources` and the paused queues, as a worker needs them."""
+
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from uuid import uuid4
+
+from queuety.definitions.model import Budget, Resources
+from queuety.store.queries import catalog as queries
+from queuety.store.transaction import Transaction
+from queuety.turn import catalog
+from queuety.turn.names import label
+
+PAUSED = "paused:"
+
+
+@dataclass(eq=False)
+class Rules:
+    stamp: str | None = None
+    paused: frozenset[str] = frozenset()
+    queues: dict[str, list[Budget]] = field(default_factory=dict)
+    groups: dict[str, list[Budget]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._patterns = [name for name in self.groups if any(mark in name for mark in "*?[")]
+        self.of_group = lru_cache(maxsize=16384)(self._of_group)
+
+    def _of_group(self, lane: str) -> list[Budget]:
+        names = {lane, *(pattern for pattern in self._patterns if fnmatchcase(lane, pattern))}
+        return [budget for name in names for budget in self.groups.get(name, ())]
+
+
+def read_rules(transaction: Transaction) -> Rules:
+    settings = dict(transaction.all(queries.all_settings))
+    paused = {
+        key.removeprefix(PAUSED)
+        for key, value in settings.items()
+        if key.startswith(PAUSED) and value
+    }
+    queues: dict[str, list[Budget]] = {}
+    groups: dict[str, list[Budget]] = {}
+    for resources in catalog.load(
+        transaction, (row[0] for row in transaction.all(queries.resources))
+    ):
+        assert isinstance(resources, Resources)
+        for found, declared in ((queues, resources.queues), (groups, resources.groups)):
+            for name, budget in declared.items():
+                found.setdefault(label(name), []).append(budget)
+    return Rules(settings.get("stamp"), frozenset(paused), queues, groups)
+
+
+def change_rules(transaction: Transaction, *settings: tuple[str, str]) -> None:
+    """Has every worker read the rules again."""
+    transaction.write([(queries.put_settings, [*settings, ("stamp", uuid4().hex)])], wake=True)

@@ -1,0 +1,56 @@
+"""One look at what there is to do."""
+
+from dataclasses import dataclass, field
+from math import inf
+
+from queuety.engine.run import Halt
+from queuety.store.queries import runs, survey, tasks
+from queuety.store.transaction import Transaction
+
+LIMIT = 500
+
+
+@dataclass
+class Survey:
+    now: float = 0
+    heads: dict[str, tuple[int, float]] = field(default_factory=dict)  # priority and time, by line
+    timers: list[str] = field(default_factory=list)
+    mail: list[str] = field(default_factory=list)
+    halts: dict[str, Halt] = field(default_factory=dict)
+    orphans: list[tuple[str, str, str]] = field(default_factory=list)  # task, strand, worker
+    next_timer: float = inf
+    next_schedule: float = inf
+    stamp: str | None = None
+    family: list[str] | None = None  # the only runs that this worker serves
+
+    def add_head(self, line: str, priority: int, due: float) -> None:
+        self.heads[line] = min((priority, due), self.heads.get(line, (priority, due)))
+
+
+def look(transaction: Transaction, worker: str, root: str | None, for_orphans: bool) -> Survey:
+    found = Survey(transaction.now())
+    asked = {"worker": worker, "now": found.now, "limit": LIMIT}
+    if root is None:
+        rows = transaction.all(survey.everything, **asked)
+    else:
+        found.family = [id for (id,) in transaction.all(runs.live_family, root=root)]
+        rows = transaction.all(survey.of_runs, runs=found.family, **asked)
+    for what, key, number, time in rows:
+        match what:
+            case "head" if number is not None:
+                found.add_head(key, number, time)
+            case "due":
+                found.timers.append(key)
+            case "mail":
+                found.mail.append(key)
+            case "halt":
+                found.halts[key] = Halt(number)
+            case "stamp":
+                found.stamp = key
+            case "next" if time is not None:
+                found.next_timer = min(found.next_timer, time)
+            case "schedule" if time is not None:
+                found.next_schedule = time
+    if for_orphans:
+        found.orphans = [row for row in transaction.all(tasks.orphans) if row[2] != worker]
+    return found

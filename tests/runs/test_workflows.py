@@ -1,0 +1,75 @@
+import pytest
+
+from queuety import InvalidInput, NotFound
+
+
+def test_a_chain_passes_state_from_step_to_step(project):
+    project.apply(
+        """
+        workflow: chain
+        steps:
+          - call: app:double
+          - {call: app:text, save_as: label}
+          - set: {n: "{{ state.n + 1 }}", old: "{{ state.n }}"}
+          - unset: [spare]
+        """,
+        """
+        def double(n): return {"n": n * 2}
+        async def text(n): return f"n={n}"
+        """,
+    )
+    run = project.finish("chain", {"n": 4, "spare": 1})
+    assert (run.status, run.output) == ("completed", {"n": 9, "old": 8, "label": "n=8"})
+    assert project.q.state_at(run.id, run.last_entry) == run.state
+
+
+def test_branches_overlap_and_the_next_step_runs_once_with_all_their_keys(project):
+    project.apply(
+        """
+        workflow: wide
+        steps:
+          - parallel:
+              - {call: app:branch, with: {key: a}}
+              - {call: app:branch, with: {key: b}}
+              - {call: app:branch, with: {key: c}}
+            save_as: outputs
+          - call: app:merge
+        """,
+        """
+        import threading
+        all_three = threading.Barrier(3, timeout=30)
+        def branch(key):
+            all_three.wait()
+            return {key: key.upper()}
+        def merge(a, b, c): mark("merge", a + b + c)
+        """,
+    )
+    run = project.finish("wide")
+    assert run.state["outputs"] == [{"a": "A"}, {"b": "B"}, {"c": "C"}]
+    assert project.marks("merge") == ["ABC"]
+
+
+def test_a_bad_payload_is_refused_with_its_path_and_starts_nothing(project):
+    project.apply("""
+        workflow: strict
+        input: {type: object, properties: {user: {properties: {id: {type: integer}}}}}
+        steps: [{set: {done: true}}]
+    """)
+    with pytest.raises(InvalidInput, match=r"payloads\[1\]\.user\.id"):
+        project.q.dispatch_many("strict", [{}, {"user": {"id": "7"}}])
+    with pytest.raises(NotFound, match="Did you mean 'strict'"):
+        project.q.dispatch("strikt")
+    assert project.q.list_runs() == []
+
+
+def test_a_fan_out_of_several_windows_keeps_the_order(project):
+    project.apply(
+        """
+        workflow: fan
+        steps:
+          - {for_each: state.items, steps: [{call: app:square}], save_as: squares}
+        """,
+        "def square(item): return item * item",
+    )
+    run = project.finish("fan", {"items": list(range(1700))})
+    assert run.state["squares"] == [n * n for n in range(1700)]
