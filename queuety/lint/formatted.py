@@ -110,9 +110,16 @@ def _keywords() -> frozenset[str]:
 def _check_keywords(part: JsonObject, at: Location) -> None:
     """JSON Schema ignores a keyword that it doesn't know, so a misspelt one would check nothing."""
     for key in sorted(part.keys() - _keywords() - {"example"}):
-        if not key.startswith("x-") and (close := lookalike(key, sorted(_keywords()))):
-            message = f"JSON Schema has no keyword {key!r}. Did you mean {close!r}?"
-            raise BadSchema(message, (*at, key), on_key=True)
+        if key.startswith("x-"):
+            continue
+        value = part[key].get("type") if isinstance(part[key], dict) else part[key]
+        if close := lookalike(key, sorted(_keywords())):
+            fix = f"Did you mean {close!r}? Start a key of your own with x-."
+        elif value in _JSON_TYPES and "properties" not in part:
+            fix = "Put the payload's keys under `properties`."
+        else:
+            continue
+        raise BadSchema(f"JSON Schema has no keyword {key!r}. {fix}", (*at, key), on_key=True)
 
 
 def _check_reference(schema: PayloadSchema, part: JsonObject, at: Location) -> None:

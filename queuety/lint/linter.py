@@ -1,14 +1,15 @@
 """One run of lint, stage by stage."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from queuety.definitions.model import Definition, Machine
 from queuety.lint.flow.analysis import Analyses
-from queuety.lint.preparing import check_structure, prepare
+from queuety.lint.handlers import Handlers
+from queuety.lint.neighbours import Neighbours
+from queuety.lint.preparing import Entry, Model, check_structure, prepare
 from queuety.lint.problems import Findings
-from queuety.lint.project import Entry, Handlers, Model, Project
+from queuety.lint.project import Project
 from queuety.lint.report import Report
 from queuety.lint.rules.budgets import check_budgets
 from queuety.lint.rules.declarations import check_declarations
@@ -16,29 +17,28 @@ from queuety.lint.rules.machines import check_machine
 from queuety.lint.rules.references import family
 from queuety.lint.rules.scenarios import check_scenario
 from queuety.lint.rules.steps import check_steps
-from queuety.lint.sources import Sources, files_beside
+from queuety.lint.sources import Sources
 
 
 class Linter:
     def __init__(
         self, paths: Sequence[Path], import_handlers: bool, applied: Mapping[str, Model] | None
     ) -> None:
-        self.paths = paths
         self.sources = Sources()
         for path in paths:
             self.sources.add(path)
         found = self.sources.documents
         self.scenarios = [each for each in found if each.document.kind == "test"]
         self.definitions = [each for each in found if each.document.kind != "test"]
-        self.project = Project(Handlers(import_handlers), applied, self._load_beside)
+        handlers = Handlers(import_handlers)
+        self.project = Project(handlers, applied, Neighbours(paths, self.sources, handlers))
         self.analyses = Analyses(self.project)
 
     def run(self) -> Report:
         self._check_names()
         entries = [entry for each in self.definitions if (entry := self._register(each))]
         for entry in entries:
-            if isinstance(entry.model, Definition):
-                self._check(entry.model, entry.findings)
+            self._check(entry)
         for scenario in self.scenarios:
             if not check_structure(scenario):
                 check_scenario(scenario, self.analyses)
@@ -62,7 +62,10 @@ class Linter:
             self.project.models[entry.model.name] = entry.model
         return entry
 
-    def _check(self, definition: Definition, findings: Findings) -> None:
+    def _check(self, entry: Entry) -> None:
+        definition, findings = entry.model, entry.findings
+        if not isinstance(definition, Definition):
+            return
         check_steps(definition, findings)
         check_declarations(definition, findings)
         check_budgets(definition, findings, self.project)
@@ -70,26 +73,17 @@ class Linter:
             check_machine(definition, findings)
         self.analyses.check(definition, findings)
 
-    def _load_beside(self) -> dict[str, Entry]:
-        """Their problems are not reported: nobody asked about these files."""
-        beside = Sources(skip=self.sources.files)
-        with suppress(OSError):
-            for file in files_beside(self.paths, with_default_folder=bool(self.scenarios)):
-                beside.read(file)
-        entries = {}
-        for findings in beside.documents:
-            if findings.document.kind != "test":
-                entry = prepare(findings, self.project.handlers)
-                if entry and not findings.is_partial:
-                    entries[entry.model.name] = entry
-                elif findings.document.name not in self.project.models:
-                    self.project.broken_beside.add(findings.document.name)
-        return entries
+    def _nearby(self, entries: Sequence[Entry]) -> list[Entry]:
+        """The valid neighbours that a run of these definitions and scenarios could need."""
+        family([*(entry.model.name for entry in entries), *self.project.borrowed], self.project)
+        borrowed = list(self.project.borrowed.values())
+        for entry in borrowed:
+            self._check(entry)
+        return [entry for entry in borrowed if not entry.findings.has_errors]
 
     def _report(self, entries: Sequence[Entry]) -> Report:
-        family([entry.model.name for entry in entries] + [*self.project.borrowed], self.project)
         valid = [entry for entry in entries if not entry.findings.has_errors]
-        nearby = [it for it in self.project.borrowed.values() if not it.findings.has_errors]
+        nearby = self._nearby(entries)
         return Report(
             problems=self.sources.problems(),
             documents=[entry.document for entry in valid],

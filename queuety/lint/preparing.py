@@ -3,19 +3,36 @@
 import sys
 from collections.abc import Mapping
 from contextlib import redirect_stdout
+from dataclasses import dataclass
 from datetime import timedelta
+from typing import TypeAlias
 
 from queuety.definitions.build import build
 from queuety.definitions.canonical import canonical
 from queuety.definitions.documents import Document
-from queuety.definitions.model import Definition
+from queuety.definitions.model import Definition, Machine, Resources, Workflow
 from queuety.definitions.steps import Location
 from queuety.handlers.loading import Handler, HandlerNotFound
+from queuety.lint.handlers import Handlers, calls, handler_location
 from queuety.lint.problems import Findings
-from queuety.lint.project import Entry, Handlers, calls, handler_location
 from queuety.lint.salvage import salvage
 from queuety.lint.structure import Fault, faults
 from queuety.values import Json, JsonObject, to_json
+
+Model: TypeAlias = Workflow | Machine | Resources
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A document that is being checked, or that lies beside those."""
+
+    findings: Findings
+    model: Model
+    configs: Mapping[str, JsonObject]
+
+    @property
+    def document(self) -> Document:
+        return self.findings.document
 
 
 def check_structure(findings: Findings) -> list[Fault]:

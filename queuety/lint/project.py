@@ -1,104 +1,47 @@
 """What checks can look up: the definitions that go together, and their handlers."""
 
-import sys
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import redirect_stdout
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Literal, TypeAlias
 
-from queuety.definitions.documents import Document
-from queuety.definitions.model import Definition, Machine, Resources, Workflow
-from queuety.definitions.steps import Call, Location
-from queuety.handlers.loading import Handler, HandlerNotFound, load
-from queuety.lint.problems import Findings
-from queuety.values import JsonObject
-
-Model: TypeAlias = Workflow | Machine | Resources
-
-
-@dataclass(frozen=True, eq=False)
-class Entry:
-    """A document that is being checked, or that lies beside those."""
-
-    findings: Findings
-    model: Model
-    configs: Mapping[str, JsonObject]
-
-    @property
-    def document(self) -> Document:
-        return self.findings.document
-
-
-class Handlers:
-    """Imports each handler once, whether that works or not."""
-
-    def __init__(self, enabled: bool) -> None:
-        self.enabled = enabled
-        self._tried: dict[tuple[str, str], Handler | HandlerNotFound] = {}
-
-    def attempt(self, name: str, method: Literal["handle", "allows"]) -> Handler | HandlerNotFound:
-        if (name, method) not in self._tried:
-            try:
-                with redirect_stdout(sys.stderr):  # what a module prints is no part of a report
-                    self._tried[name, method] = load(name, method)
-            except HandlerNotFound as error:
-                self._tried[name, method] = error
-        return self._tried[name, method]
-
-    def of(self, call: Call) -> Handler | None:
-        found = self.attempt(call.handler, call.method) if self.enabled else None
-        return found if isinstance(found, Handler) else None
-
-
-def handler_location(call: Call, document: Document) -> Location:
-    """A guard or an action may be just the name, with no `call` key."""
-    is_mapping = isinstance(document.node(call.location).value, dict)
-    return (*call.location, "call") if is_mapping else call.location
+from queuety.definitions.model import Definition, Resources
+from queuety.lint.handlers import Handlers, calls
+from queuety.lint.neighbours import Neighbours
+from queuety.lint.preparing import Entry, Model
 
 
 class Project:
     def __init__(
-        self,
-        handlers: Handlers,
-        applied: Mapping[str, Model] | None,
-        load_beside: Callable[[], Mapping[str, Entry]],
+        self, handlers: Handlers, applied: Mapping[str, Model] | None, neighbours: Neighbours
     ) -> None:
         self.handlers = handlers
-        self.is_applying = applied is not None
+        self.neighbours = neighbours
+        self.is_applying = applied is not None  # neighbours then don't count: they won't be stored
         self.models: dict[str, Model] = dict(applied or {})
         self.unsure: set[str] = set()  # named by a document that is too broken to rely on
-        self.broken_beside: set[str] = set()
-        self.borrowed: dict[str, Entry] = {}  # those beside the files that a name led to
-        self._load_beside = load_beside
-
-    @cached_property
-    def beside(self) -> Mapping[str, Entry]:
-        return self._load_beside()
+        self.borrowed: dict[str, Entry] = {}  # the neighbours that a name led to
 
     def find(self, name: str) -> Model | None:
-        """What only lies beside the files doesn't count for `apply`, as it won't be stored."""
         if name in self.unsure:
             return None
-        if name not in self.models and not self.is_applying and name in self.beside:
-            self.borrowed[name] = self.beside[name]
-        return self.borrowed[name].model if name in self.borrowed else self.models.get(name)
+        if name in self.models or self.is_applying:
+            return self.models.get(name)
+        if entry := self.neighbours.entry(name):
+            self.borrowed[name] = entry
+        return entry.model if entry else None
 
     def definition(self, name: str) -> Definition | None:
         found = self.find(name)
         return found if isinstance(found, Definition) else None
 
     @cached_property
-    def everything(self) -> Mapping[str, Model]:
-        return {name: entry.model for name, entry in self.beside.items()} | self.models
-
-    @cached_property
     def resources(self) -> list[Resources]:
-        return [model for model in self.everything.values() if isinstance(model, Resources)]
+        return [model for model in self._all("resources") if isinstance(model, Resources)]
 
     @cached_property
     def definitions(self) -> Mapping[str, Definition]:
-        return {name: it for name, it in self.everything.items() if isinstance(it, Definition)}
+        return {
+            it.name: it for it in self._all("workflow", "machine") if isinstance(it, Definition)
+        }
 
     @cached_property
     def events(self) -> frozenset[str]:
@@ -114,6 +57,9 @@ class Project:
             if policy.concurrency_group and policy.concurrency_limit
         )
 
-
-def calls(definition: Definition) -> Iterable[Call]:
-    return (step for step in definition.steps.values() if isinstance(step, Call))
+    def _all(self, *kinds: str) -> Iterator[Model]:
+        yield from (model for model in self.models.values() if model.kind in kinds)
+        for name, findings in () if self.is_applying else self.neighbours.by_name.items():
+            wanted = findings.document.kind in kinds and name not in self.models
+            if wanted and (entry := self.neighbours.entry(name)):
+                yield entry.model

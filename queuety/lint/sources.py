@@ -1,6 +1,6 @@
 """From the paths that a user names to the documents in them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 from queuety.definitions.canonical import KINDS
@@ -8,7 +8,6 @@ from queuety.definitions.documents import (
     Document,
     find_files,
     is_scenario_file,
-    is_yaml_file,
     load_documents,
     read_text,
 )
@@ -16,7 +15,6 @@ from queuety.definitions.loader import YamlError, split_lines
 from queuety.lint.problems import FileFindings, Findings, Problem
 from queuety.lint.spelling import hint, lookalike
 
-DEFAULT_FOLDER = "definitions"
 _START = (1, 1)
 
 
@@ -115,18 +113,3 @@ def _kind_fault(document: Document) -> str:
     if document.kind == "test" and not in_scenario_file:
         return "A scenario belongs in a file whose name ends with .test.yaml."
     return ""
-
-
-def files_beside(paths: Sequence[Path], with_default_folder: bool) -> Iterator[Path]:
-    """The rest of the `definitions` folder that a path lies in, or else of a file's own folder."""
-    trees = {Path(DEFAULT_FOLDER).resolve()} if with_default_folder else set()
-    folders = set()
-    for path in (path.resolve() for path in paths):
-        if tree := next((each for each in path.parents if each.name == DEFAULT_FOLDER), None):
-            trees.add(tree)
-        elif path.is_file():
-            folders.add(path.parent)
-    for folder in sorted(folders):
-        yield from filter(is_yaml_file, sorted(folder.iterdir()))
-    for tree in sorted(filter(Path.is_dir, trees)):
-        yield from find_files(tree)

@@ -20,8 +20,10 @@ def hint(word: str, choices: Collection[str], listing: str = "") -> str:
 
 def lookalike(word: str, choices: Iterable[str]) -> str | None:
     """A choice so close to the word that one of them is probably a slip."""
-    others = (choice for choice in islice(choices, _MOST_CHOICES) if _stem(choice) != _stem(word))
-    return next(iter(get_close_matches(word[:200], others, n=1, cutoff=0.8)), None)
+    others = [choice for choice in islice(choices, _MOST_CHOICES) if _stem(choice) != _stem(word)]
+    shuffled = [it for it in others if len(it) == len(word) > 3 and sorted(it) == sorted(word)]
+    cutoff = 0.7 if shuffled else 0.8  # two swapped letters weigh a lot in a short word
+    return next(iter(get_close_matches(word[:200], shuffled or others, 1, cutoff)), None)
 
 
 def _stem(word: str) -> str:

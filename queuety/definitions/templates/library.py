@@ -61,6 +61,13 @@ def _indent(text: Any, width: int | str = 4, first: bool = False, blank: bool = 
     return filters.do_indent(text, width, first, blank)
 
 
+def _wordwrap(
+    text: Any, width: int = 79, break_long_words: bool = True, wrapstring: str = "\n", **more: bool
+) -> str:
+    lines = filters.do_wordwrap(ENVIRONMENT, text, width, break_long_words, "\n", **more)
+    return bounds.replace(lines, "\n", wrapstring)
+
+
 ENVIRONMENT = _Environment(undefined=StrictUndefined, keep_trailing_newline=True)
 _CONTEXT = ENVIRONMENT.from_string("").new_context()
 _FIRST_ARGUMENTS = {
@@ -79,6 +86,7 @@ _FILTERS: dict[str, Function] = {
     "indent": _indent,
     "join": _join,
     "replace": bounds.replace,
+    "wordwrap": _wordwrap,
     "plus": lambda time, duration: iso(parse_timestamp(time) + parse_duration(duration)),
     "minus": lambda time, duration: iso(parse_timestamp(time) - parse_duration(duration)),
     "quote": lambda text: shlex.quote(str(text)),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from dataclasses import replace
 from functools import cached_property, reduce
 from typing import NamedTuple
 
@@ -54,7 +55,8 @@ class _Analysis:
     def run(self) -> Shape:
         """Gives the shape of a run's output."""
         definition = self.definition
-        check(definition.idempotency_key, ("idempotency_key",), self.start)
+        before_the_run = replace(self.start, names={})
+        check(definition.idempotency_key, ("idempotency_key",), before_the_run)
         end = self._follow(self._step_flow(), self.start)
         return check(definition.output, ("output",), end) if definition.output else end.state
 

@@ -59,7 +59,7 @@ class _Reader:
             return ANY
         if "const" in schema or "enum" in schema:
             return either(*map(shape_of_constant, schema.get("enum") or [schema.get("const")]))
-        if not {"type", "properties"} & schema.keys():
+        if not {"type", "properties", "required"} & schema.keys():
             return self._indirect(schema, inside)
         stated = schema.get("type", "object")
         types = {stated} if isinstance(stated, str) else set(stated)

@@ -13,6 +13,8 @@ from queuety.lint.problems import Findings
 from queuety.lint.spelling import hint, lookalike
 
 _WHERE = {
+    "now": "once a run has started",
+    "run": "once a run has started",
     "item": "inside `for_each`, unless `as` renames it",
     "index": "inside `for_each`",
     "iteration": "inside `repeat`",

@@ -8,8 +8,9 @@ from glob import escape
 from queuety.definitions.expressions import Expression
 from queuety.definitions.model import Budget, Definition
 from queuety.definitions.steps import Call, Location
+from queuety.lint.handlers import calls, handler_location
 from queuety.lint.problems import Findings
-from queuety.lint.project import Project, calls, handler_location
+from queuety.lint.project import Project
 from queuety.lint.spelling import hint, lookalike
 
 _TEMPLATE = re.compile(r"\{[{%].*[%}]\}", re.DOTALL)
@@ -27,7 +28,7 @@ def origin(call: Call, key: str, findings: Findings) -> Location:
     """Where a key of a call's policy is written: on the step, in `defaults`, or in its handler."""
     document = findings.document
     for at in (call.location, ("defaults",)):
-        if key in document.node(at).keys and (at[0] in document.root.keys):
+        if at[0] in document.root.keys and key in document.node(at).keys:
             return (*at, key)
     return handler_location(call, document)
 
@@ -63,7 +64,7 @@ def _check_group(call: Call, findings: Findings, project: Project) -> None:
     if limit and not group:
         message = "`concurrency_limit` counts the tasks of a group. Add a `concurrency_group`."
         findings.add("limit-without-group", origin(call, "concurrency_limit", findings), message)
-    if group and not limit:
+    if group and not limit and not _has_own_budget(group.source, project):
         limited = [*project.limited_groups, *_budgeted_groups(project)]
         if not any(_may_match(group, key) for key in limited):
             fix = " Add `concurrency_limit`, or name it under `groups` in a resources document."
@@ -71,6 +72,11 @@ def _check_group(call: Call, findings: Findings, project: Project) -> None:
                 f"The group {group.source!r} has no limit.{hint(group.source, limited) or fix}"
             )
             findings.add("unlimited-group", origin(call, "concurrency_group", findings), message)
+
+
+def _has_own_budget(group: str, project: Project) -> bool:
+    """The common case, which needs no search through patterns and other definitions."""
+    return any(group in it.groups and _limits(it.groups[group]) for it in project.resources)
 
 
 def _budgeted_groups(project: Project) -> Iterator[str]:

@@ -15,15 +15,15 @@ def check_reference(
     found = project.find(name)
     if isinstance(found, Definition) and not (as_child and found.kind == "machine"):
         return found
-    if name in project.unsure or (name in project.broken_beside and not project.is_applying):
-        return None
+    neighbour = None if found else project.neighbours.by_name.get(name)
+    if name in project.unsure or (neighbour and not project.is_applying):
+        return None  # it is there, but has errors of its own
     if isinstance(found, Definition):
         message = f"{name!r} is a machine, and `workflow` runs only workflows. Use `start`."
     elif found:
         message = f"{name!r} names resources, which can't be run."
-    elif name in project.beside:
-        file = project.beside[name].document.file
-        message = f"{name!r} has not been applied. Apply {file} too."
+    elif neighbour:
+        message = f"{name!r} has not been applied. Apply {neighbour.document.file} too."
     else:
         message = f"There is no definition named {name!r}.{hint(name, project.definitions)}"
     findings.add("unknown-definition", at, message)
