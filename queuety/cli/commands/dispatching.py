@@ -1,0 +1,80 @@
+"""`dispatch` and `send`."""
+
+from typing import Any
+
+import click
+
+from queuety.cli.options import Verb, client, json_option, key_option, payload_option
+from queuety.cli.output import print_json, print_lines, say, show, user_code
+from queuety.cli.reading import read_json_lines, read_payload
+from queuety.cli.views.runs import ending_line, sent_view
+from queuety.client import Queuety
+
+
+@click.command(cls=Verb)
+@click.argument("name")
+@payload_option
+@click.option(
+    "--each", type=click.Path(readable=False), metavar="FILE|-", help="A run a JSON line."
+)
+@key_option
+@click.option("--delay", metavar="DURATION|TIME", help="Start later: 10m, or an ISO 8601 time.")
+@click.option("--priority", metavar="PRIORITY", help="Of its tasks, over the definition's own.")
+@click.option("--version", metavar="VERSION", help="An applied version other than the current.")
+@click.option("--wait", is_flag=True, help="Wait for the end, and exit 1 unless it completes.")
+@json_option
+def dispatch(
+    name: str,
+    payload: str | None,
+    each: str | None,
+    key: str | None,
+    wait: bool,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Start a run of the applied definition NAME, and print its id.
+
+    With --each, all the runs start or none does.
+    """
+    if each is not None and (payload is not None or key is not None):
+        raise click.UsageError(
+            "--each goes with neither --payload nor --key. Each line is a payload, "
+            "and the definition's idempotency_key gives its key."
+        )
+    q = client()
+    if each is None:
+        ids = [q.dispatch(name, read_payload(payload), key=key, **options)]
+    else:
+        payloads = read_json_lines(each)
+        ids = q.dispatch_many(name, payloads.values(), labels=list(payloads), **options)
+        if not ids:
+            say("There are no lines, so nothing was started.")
+    if not as_json:
+        print_lines(ids)
+    ended = _await_all(q, ids) if wait else []
+    if as_json:
+        results: list[Any] = ended or [{"id": id} for id in ids]
+        print_json(results[0] if each is None else results)
+    for run in (unfinished := [run for run in ended if run.status != "completed"]):
+        say(ending_line(run))
+    if unfinished:
+        raise click.exceptions.Exit(1)
+
+
+def _await_all(q: Queuety, ids: list[str]) -> list[Any]:
+    return [q.wait(id) for id in ids]
+
+
+@click.command(cls=Verb)
+@click.argument("run")
+@click.argument("event")
+@payload_option
+@click.option("--event-key", metavar="KEY", help="A second event with this key is ignored.")
+@click.option("--expect-state", metavar="STATE", help="Refuse unless the machine is in it.")
+@json_option
+def send(run: str, event: str, payload: str | None, as_json: bool, **options: Any) -> None:
+    """Send EVENT to RUN. It is applied, held for later, a duplicate, or refused."""
+    body = read_payload(payload)
+    with user_code():
+        sent = client().send(run, event, body, **options)
+    show(sent, as_json, sent_view)

@@ -1,0 +1,76 @@
+"""Tables and labelled fields, in plain text. Colour is dropped unless there is a terminal."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+
+import click
+
+from queuety.cli.text import escape, shorten, width
+
+_GAP = "  "
+_NARROWEST = 12
+_COLOURS = {
+    **dict.fromkeys(("completed", "succeeded", "created", "applied"), "green"),
+    **dict.fromkeys(("failed", "buried", "lost", "refused", "error", "critical"), "red"),
+    **dict.fromkeys(("waiting", "paused", "retrying", "warning", "updated", "held"), "yellow"),
+    **dict.fromkeys(("running", "queued"), "cyan"),
+}
+
+
+def paint(text: str, colour: str | None = None, bold: bool | None = None) -> str:
+    if os.environ.get("NO_COLOR") or not (colour or bold):
+        return text
+    return click.style(text, fg=colour, bold=bold)
+
+
+def paint_status(word: str) -> str:
+    return paint(escape(word), _COLOURS.get(word))
+
+
+def table(
+    header: Sequence[str], rows: Iterable[Sequence[object]], *, clip_last: bool = False
+) -> Iterator[str]:
+    """A row is one line. With `clip_last`, the last column gives way to a narrow terminal."""
+    body = [["-" if cell is None else escape(cell) for cell in row] for row in rows]
+    if not body:
+        return
+    widths = [max(map(width, column)) for column in zip(header, *body, strict=True)]
+    if clip_last and sys.stdout.isatty():
+        room = shutil.get_terminal_size().columns - sum(widths[:-1]) - len(_GAP) * len(widths[:-1])
+        body = [[*row[:-1], shorten(row[-1], max(room, _NARROWEST))] for row in body]
+
+    def line(cells: Sequence[str]) -> str:
+        padded = (
+            paint(cell, _COLOURS.get(cell)) + " " * (size - width(cell))
+            for cell, size in zip(cells, widths, strict=True)
+        )
+        return _GAP.join(padded).rstrip()
+
+    yield paint(line(header), bold=True)
+    yield from map(line, body)
+
+
+def fields(pairs: Iterable[tuple[str, str | Sequence[str] | None]]) -> Iterator[str]:
+    """Values are escaped already, and may be several lines. Empty ones are left out."""
+    filled = [(label, [v] if isinstance(v, str) else v) for label, v in pairs if v]
+    size = max((len(label) for label, _ in filled), default=0)
+    for label, lines in filled:
+        for number, line in enumerate(lines):
+            yield f"{'' if number else label:{size}}{_GAP}{line}".rstrip()
+
+
+def indent(lines: Iterable[str], by: int = 2) -> list[str]:
+    return [" " * by + line if line else "" for line in lines]
+
+
+def sections(*parts: Iterable[str]) -> Iterator[str]:
+    """The parts that aren't empty, with a blank line between them."""
+    for number, lines in enumerate(filter(None, map(list, parts))):
+        yield from ["", *lines] if number else lines
+
+
+def titled(title: str, lines: Iterable[str]) -> list[str]:
+    body = indent(lines)
+    return [paint(title, bold=True), *body] if body else []

@@ -1,0 +1,78 @@
+"""The options that commands share, and the client that they lead to."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from queuety.cli.root import Suggesting
+
+if TYPE_CHECKING:
+    from queuety.client import Queuety
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+payload_option = click.option(
+    "--payload", metavar="JSON|@FILE|-", help="A JSON object, a file of one, or standard input."
+)
+key_option = click.option("--key", help="An idempotency key. A repeat starts nothing new.")
+paths_argument = click.argument("paths", nargs=-1, metavar="[PATH]...", type=click.Path())
+name_filter = click.option("--name", help="Only runs of this definition.")
+kind_filter = click.option("--kind", metavar="KIND", help="Only workflow or machine runs.")
+status_filter = click.option(
+    "--status",
+    metavar="STATUS",
+    help="Only runs that are running, waiting, paused, completed, failed or cancelled.",
+)
+
+
+def place_options() -> list[click.Parameter]:
+    """Every level of the command line takes these, and the last one given counts."""
+    shared: dict[str, Any] = {"expose_value": False, "callback": _remember}
+    return [
+        click.Option(
+            ["--db"],
+            type=click.Path(readable=False),
+            metavar="FILE|URL",
+            help="The database.  [default: $QUEUETY_DB, or queuety.db]",
+            **shared,
+        ),
+        click.Option(
+            ["--app-dir"],
+            type=click.Path(exists=True, file_okay=False),
+            metavar="DIR",
+            help="Where handlers are.  [default: $QUEUETY_APP_DIR, or .]",
+            **shared,
+        ),
+    ]
+
+
+def _remember(context: click.Context, option: click.Parameter, value: str | None) -> None:
+    if value == "":  # most likely an unset variable, which must not stand for the default
+        raise click.BadParameter("it is empty.")
+    if value is not None:
+        context.meta[f"queuety.{option.name}"] = value
+
+
+class Verb(click.Command):
+    def __init__(self, *arguments: Any, **attributes: Any) -> None:
+        super().__init__(*arguments, **attributes)
+        self.params += place_options()
+
+
+class Verbs(Verb, Suggesting):
+    command_class = Verb
+
+
+def app_dir() -> str:
+    given = click.get_current_context().meta.get("queuety.app_dir")
+    return given or os.environ.get("QUEUETY_APP_DIR") or "."
+
+
+def client() -> Queuety:
+    """It is closed when the command ends."""
+    from queuety.client import Queuety
+
+    context = click.get_current_context()
+    return context.with_resource(Queuety(context.meta.get("queuety.db"), app_dir=app_dir()))

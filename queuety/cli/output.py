@@ -1,0 +1,51 @@
+"""Results go to standard output, and messages to standard error."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import TypeVar
+
+import click
+import msgspec
+
+from queuety.cli.text import escape_json
+from queuety.values import dumps
+
+T = TypeVar("T")
+
+
+def show(result: T, as_json: bool, view: Callable[[T], Iterable[str]]) -> None:
+    if as_json:
+        print_json(result)
+    else:
+        print_lines(view(result))
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    if text := "\n".join(lines):
+        click.echo(text)
+
+
+def print_json(value: object, indent: int = 2) -> None:
+    """In UTF-8, whatever the locale."""
+    click.echo(escape_json(msgspec.json.format(dumps(value), indent=indent)).encode())
+
+
+def say(message: str) -> None:
+    click.echo(message, err=True)
+
+
+@contextmanager
+def user_code() -> Iterator[None]:
+    """What users' code prints meanwhile goes to standard error, even from a subprocess."""
+    results = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        if sys.__stdout__:
+            sys.__stdout__.flush()
+        os.dup2(results, 1)
+        os.close(results)

@@ -1,0 +1,102 @@
+"""JSON from an option, a file or standard input."""
+
+import json
+from collections import Counter
+from typing import NoReturn
+
+import click
+
+from queuety.errors import InvalidInput
+from queuety.values import MAX_DEPTH, Json, JsonObject
+
+MAX_PAYLOAD_MIB = 32
+MAX_FILE_MIB = 256  # of an `--each` file or an export
+
+
+def read_payload(option: str | None) -> Json:
+    if option is None:
+        return None
+    if option == "-" or option.startswith("@"):
+        return read_json(option.removeprefix("@"), MAX_PAYLOAD_MIB)
+    hint = """ Write it as '{"id": 1}', or name a file with @FILE."""
+    return _parse(option, "--payload", hint=hint)
+
+
+def read_json(path: str, max_mib: int = MAX_FILE_MIB) -> Json:
+    return _parse(_read_text(path, max_mib), _name_of(path))
+
+
+def read_json_lines(path: str) -> dict[str, Json]:
+    """Each line's value, under the label that an error about it should use."""
+    values, name = {}, _name_of(path)
+    for number, line in enumerate(_read_text(path, MAX_FILE_MIB).split("\n"), start=1):
+        if line.strip():
+            source = f"{name}, line {number}"
+            if (value := _parse(line, source, is_line=True)) is None:
+                raise InvalidInput(f"{source} is null. Write {{}} for an empty payload.")
+            values[f"{source}: payload"] = value
+    return values
+
+
+def _name_of(path: str) -> str:
+    return "standard input" if path == "-" else path
+
+
+def _read_text(path: str, max_mib: int) -> str:
+    name, limit = _name_of(path), max_mib * 2**20
+    try:
+        with click.open_file(path, "rb") as file:
+            data: bytes = file.read(limit + 1)
+    except OSError as error:
+        raise InvalidInput(f"Can't read {name!r}: {error.strerror}.") from None
+    if len(data) > limit:
+        raise InvalidInput(f"{name} is too large: the limit is {max_mib} MiB.")
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        _refuse_encoding(name, error.object.count(b"\n", 0, error.start) + 1)
+    if (at := text.find("\0")) >= 0:
+        _refuse_encoding(name, text.count("\n", 0, at) + 1)
+    return text
+
+
+def _refuse_encoding(name: str, line: int) -> NoReturn:
+    raise InvalidInput(
+        f"{name}, line {line} is not UTF-8 text. It may be UTF-16 or another encoding; "
+        "save it as UTF-8."
+    ) from None
+
+
+def _parse(text: str, source: str, *, is_line: bool = False, hint: str = "") -> Json:
+    if not text.strip():
+        raise InvalidInput(f"{source} is empty, and should hold JSON.{hint}")
+    try:
+        return _DECODER.decode(text)
+    except json.JSONDecodeError as error:
+        place = f"{'' if is_line else f'line {error.lineno}, '}column {error.colno}"
+        fault = f"is not valid JSON: {error.msg.removesuffix(' at')} at {place}.{hint}"
+    except _Unacceptable as error:
+        fault = str(error)
+    except RecursionError:
+        fault = f"is nested over {MAX_DEPTH} levels deep."
+    except ValueError:
+        fault = "holds an integer of over 4,000 digits. Write it as text."
+    raise InvalidInput(f"{source} {fault}")
+
+
+class _Unacceptable(Exception):
+    """What Python's parser would let through."""
+
+
+def _without_repeats(pairs: list[tuple[str, Json]]) -> JsonObject:
+    if len(mapping := dict(pairs)) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise _Unacceptable(f"repeats the key {key!r:.60}. Keep one of them.")
+    return mapping
+
+
+def _refuse_constant(word: str) -> NoReturn:
+    raise _Unacceptable(f"holds {word}, which is not JSON. Write null or text instead.")
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_constant=_refuse_constant)

@@ -1,0 +1,57 @@
+"""Makes data safe and short enough for a terminal."""
+
+import re
+import shlex
+import unicodedata
+
+from queuety.values import Json, dumps
+
+# What a terminal would obey: controls, line separators and marks that reorder text. Lone
+# surrogates are here because they can't be encoded.
+_BEYOND_ASCII = "\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
+_UNSAFE = re.compile(f"[\x00-\x1f{_BEYOND_ASCII}]")
+_UNSAFE_IN_JSON = re.compile(f"[{_BEYOND_ASCII}]")
+
+
+def escape(value: object) -> str:
+    """Its text on one line, with each control character spelt out."""
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], str(value))
+
+
+def escape_lines(value: object) -> str:
+    return "\n".join(map(escape, str(value).split("\n")))
+
+
+def escape_json(text: str) -> str:
+    """The same JSON value. The encoder has dealt with the controls below the space."""
+    return _UNSAFE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def width(text: str) -> int:
+    """In a terminal's cells."""
+    if text.isascii():
+        return len(text)
+    spacing = (each for each in text if unicodedata.category(each) not in ("Mn", "Me", "Cf"))
+    return sum(2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in spacing)
+
+
+def shorten(text: str, cells: int) -> str:
+    if width(text) <= cells:
+        return text
+    text = text[:cells]
+    while text and width(text) > cells - 3:
+        text = text[:-1]
+    return f"{text}..."
+
+
+def preview(value: Json, cells: int = 200) -> str:
+    return shorten(escape_json(dumps(value)), cells)
+
+
+def quote(word: str) -> str:
+    """As one word of a command that the user may paste."""
+    return shlex.quote(escape(word))
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
