@@ -24,6 +24,7 @@ _MERGE = -1  # stands for the key `<<`, and can be no real key or index
 _TAG = "tag:yaml.org,2002:"
 _TAGGED_TYPES = {"int": int, "float": int | float, "bool": bool, "null": type(None)}
 _UNQUOTED_TEMPLATE = re.compile(r"(?:^|[:,\[-])\s*(\{[{%])")
+_TOO_DEEP = f"This is nested over {MAX_NESTING} levels deep. Move a part to a child workflow."
 _QUOTE_IT = 'YAML reads an unquoted {{ as a mapping. Put the value in quotes: "{{ ... }}".'
 
 
@@ -90,14 +91,26 @@ def _syntax_error(error: yaml.MarkedYAMLError, lines: list[str]) -> YamlError:
         return YamlError(
             "unquoted-template", _QUOTE_IT, position._replace(column=template.end() - 1)
         )
+    if "nesting depth" in str(error.problem):  # libyaml's scanner reads ahead of the composer
+        return YamlError("file-limit", _TOO_DEEP, position)
     message = f"This is not valid YAML: {error.problem}"
-    if error.context and error.context_mark:
+    if error.context and error.context_mark and error.context_mark.line + 1 != position.line:
         message += f", {error.context} that starts on line {error.context_mark.line + 1}"
-    if "\t" in line[: position.column]:
-        message += ". Indent with spaces, not tabs"
-    elif "mapping values" in message:
-        message += ". Check the indentation, and quote any text that holds ': '"
-    return YamlError("yaml", f"{message}.", position)
+    return YamlError("yaml", f"{message}.{_likely_fix(error, lines, position)}", position)
+
+
+def _likely_fix(error: yaml.MarkedYAMLError, lines: list[str], at: Position) -> str:
+    line = "".join(lines[at.line - 1 : at.line])
+    if "\t" in line[: at.column]:
+        return " Indent with spaces, not tabs."
+    if line.startswith("```"):
+        return " Remove the Markdown fence."
+    for number, text in enumerate(lines[: at.line], 1):
+        if re.search(r"(^ *-?|:)\xa0", text):
+            return f" Line {number} has a no-break space (U+00A0). Type a plain space there."
+    if "mapping values" in str(error.problem):
+        return " Check the indentation, and quote any text that holds ': '."
+    return ""
 
 
 def _position(mark: Any) -> Position:
@@ -150,8 +163,7 @@ class _Composer:
         self.values += values
         self.characters += characters
         if depth > MAX_NESTING:
-            message = f"This is nested over {MAX_NESTING} levels deep. Move a part to a child."
-            raise YamlError("file-limit", message, at)
+            raise YamlError("file-limit", _TOO_DEEP, at)
         if self.values > MAX_VALUES or self.characters > MAX_CHARACTERS:
             message = (
                 f"With its aliases expanded, this file holds over {MAX_VALUES:,} values or "

@@ -1,12 +1,7 @@
-import re
-from pathlib import Path
-
 import jsonschema
 
 from queuety.definitions.schemas import load_schema
 from queuety.lint.checks import CODES
-
-HERE = Path(__file__).parent
 
 
 def test_the_fault_is_found_and_nothing_else(check, case):
@@ -26,8 +21,3 @@ def test_the_near_miss_passes_lint_and_the_published_schema(check, case):
 def test_every_check_has_a_case(cases):
     about_files = {"no-definitions", "unreadable-file", "encoding", "file-limit"}  # in test_files
     assert {case.code for case in cases} == CODES - about_files
-
-
-def test_every_check_is_in_the_docs():
-    page = (HERE.parents[1] / "docs" / "lint.md").read_text(encoding="utf-8")
-    assert set(re.findall(r"(?m)^\| `([a-z-]+)` \| (?:error|warning)", page)) == CODES

@@ -1,6 +1,6 @@
 """Follows the state through a machine's transitions."""
 
-from collections import deque
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from queuety.lint.flow.shapes import ANY, EMPTY, MAPPING, NULL, NUMBER, TEXT, Sh
 from queuety.lint.flow.steps import StepFlow
 from queuety.lint.flow.templates import check, check_as, under
 from queuety.lint.problems import Findings
-from queuety.lint.rules.machines import exits
+from queuety.lint.rules.machines import exits, reachable
 from queuety.lint.spelling import hint
 
 _EVENT = either(TEXT, NULL)
@@ -58,28 +58,29 @@ class MachineFlow:
         )
 
     def _entries(self) -> dict[str, _Entry]:
-        """Grows what each state may be entered with, until nothing changes."""
-        machine = self.machine
-        entries = {machine.initial: _Entry(self.start.state, EMPTY)}
-        pending = deque([machine.initial] if machine.initial in machine.states else [])
-        while pending:
-            state = machine.states[pending.popleft()]
-            action = self.steps.blind(state.action, self.start) if state.action else Effect()
-            waiting = action.maybe().on(entries[state.name].state)
-            for event, transition in exits(machine, state):
-                target, payload = transition.to or state.name, self._payload(event)
-                effect = self._take(
-                    transition, self.start.blind().with_names(event_payload=payload)
-                )
-                arrival = _Entry(effect.on(waiting), payload)
-                if transition.to is None:
-                    arrival = arrival._replace(payload=entries[target].payload)
-                grown = arrival.union(entries.get(target, arrival))
-                if target in machine.states and grown != entries.get(target):
-                    entries[target] = grown
-                    if target not in pending:
-                        pending.append(target)
+        """Grows what each state may be entered with, sweep by sweep, until nothing changes."""
+        entries = {self.machine.initial: _Entry(self.start.state, EMPTY)}
+        order, changed = reachable(self.machine), {self.machine.initial}
+        while any(state.name in changed for state in order):
+            for state in order:
+                if state.name in changed:
+                    changed.remove(state.name)
+                    changed.update(self._spread(state, entries))
         return entries
+
+    def _spread(self, state: State, entries: dict[str, _Entry]) -> Iterator[str]:
+        """Carries what a state may hold to those that it leads to, and names those that grew."""
+        entry, blind = entries[state.name], self.start.blind()
+        action = self.steps.blind(state.action, blind) if state.action else Effect()
+        waiting = action.maybe().on(entry.state)
+        for event, transition in exits(self.machine, state):
+            target, payload = transition.to or state.name, self._payload(event)
+            effect = self._take(transition, blind.with_names(event_payload=payload))
+            arrival = _Entry(effect.on(waiting), payload if transition.to else entry.payload)
+            grown = entries[target].union(arrival) if target in entries else arrival
+            if grown != entries.get(target):
+                entries[target] = grown
+                yield target
 
     def _payload(self, event: str | None) -> Shape:
         return self.start.payload_of(event) if event else EMPTY

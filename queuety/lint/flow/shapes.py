@@ -101,7 +101,7 @@ def either(*shapes: Shape) -> Shape:
 
 
 def _union(a: Shape, b: Shape) -> Shape:
-    if a is b or not (a.types and b.types):
+    if a is b or not (a.types and b.types) or a == b:
         return a if a.types else b
     mappings, lists, texts = (
         [shape for shape in (a, b) if name in shape.types] for name in ("object", "array", "string")
@@ -117,7 +117,11 @@ def _union(a: Shape, b: Shape) -> Shape:
 
 
 def _union_of_mappings(a: Shape, b: Shape) -> Shape:
-    fields = {key: _union(_maybe_at(a, key), _maybe_at(b, key)) for key in {**a.fields, **b.fields}}
+    fields = {**b.fields, **a.fields}
+    for key in [key for key, shape in b.fields.items() if fields[key] is not shape]:
+        fields[key] = _union(fields[key], b.fields[key])
+    for open_one in (shape for shape in (a, b) if shape.others is Others.ANY):
+        fields.update(dict.fromkeys(fields.keys() - open_one.fields.keys(), ANY))
     return Shape(MAPPING.types, fields, a.required & b.required, max(a.others, b.others))
 
 

@@ -34,6 +34,17 @@ def exits(machine: Machine, state: State) -> Iterator[tuple[str | None, Transiti
         yield None, transition
 
 
+def reachable(machine: Machine) -> list[State]:
+    """Nearest first."""
+    names, seen = [machine.initial], {machine.initial}
+    for state in (machine.states[name] for name in names if name in machine.states):
+        for _, transition in exits(machine, state):
+            if transition.to is not None and transition.to not in seen:
+                seen.add(transition.to)
+                names.append(transition.to)
+    return [machine.states[name] for name in names if name in machine.states]
+
+
 def _check_targets(machine: Machine, findings: Findings) -> bool:
     targets: dict[Location, str] = {("initial",): machine.initial}
     targets |= {
@@ -109,12 +120,6 @@ def _check_timers(timers: Sequence[Transition], findings: Findings) -> None:
 
 
 def _check_reach(machine: Machine, findings: Findings) -> None:
-    reached, pending = {machine.initial}, [machine.initial]
-    while pending:
-        for _, transition in exits(machine, machine.states[pending.pop()]):
-            if transition.to is not None and transition.to not in reached:
-                reached.add(transition.to)
-                pending.append(transition.to)
-    for name in machine.states.keys() - reached:
+    for name in machine.states.keys() - {state.name for state in reachable(machine)}:
         message = f"No transition leads from {machine.initial!r} to the state {name!r}."
         findings.add("unreachable-state", ("states", name), message, key=True)
