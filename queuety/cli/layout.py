@@ -4,13 +4,16 @@ import os
 import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
 
 import click
 
 from queuety.cli.text import escape, shorten, width
 
+Field = tuple[str, str | Sequence[str] | None]
+
 _GAP = "  "
-_NARROWEST = 12
+_NARROWEST = 10
 _COLOURS = {
     **dict.fromkeys(("completed", "succeeded", "created", "applied"), "green"),
     **dict.fromkeys(("failed", "buried", "lost", "refused", "error", "critical"), "red"),
@@ -30,29 +33,32 @@ def paint_status(word: str) -> str:
 
 
 def table(
-    header: Sequence[str], rows: Iterable[Sequence[object]], *, clip_last: bool = False
+    header: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    last: Literal["keep", "clip", "drop"] = "keep",
 ) -> Iterator[str]:
-    """A row is one line. With `clip_last`, the last column gives way to a narrow terminal."""
-    body = [["-" if cell is None else escape(cell) for cell in row] for row in rows]
-    if not body:
+    """A row is one line. `last` is what becomes of the last column on too narrow a terminal."""
+    cells = [["-" if cell is None else escape(cell) for cell in row] for row in (header, *rows)]
+    if len(cells) == 1:
         return
-    widths = [max(map(width, column)) for column in zip(header, *body, strict=True)]
-    if clip_last and sys.stdout.isatty():
-        room = shutil.get_terminal_size().columns - sum(widths[:-1]) - len(_GAP) * len(widths[:-1])
-        body = [[*row[:-1], shorten(row[-1], max(room, _NARROWEST))] for row in body]
-
-    def line(cells: Sequence[str]) -> str:
-        padded = (
-            paint(cell, _COLOURS.get(cell)) + " " * (size - width(cell))
-            for cell, size in zip(cells, widths, strict=True)
-        )
-        return _GAP.join(padded).rstrip()
-
-    yield paint(line(header), bold=True)
-    yield from map(line, body)
+    widths = [max(map(width, column)) for column in zip(*cells, strict=True)]
+    room = shutil.get_terminal_size().columns - sum(size + len(_GAP) for size in widths[:-1])
+    if last != "keep" and room < widths[-1] and sys.stdout.isatty():
+        for row in cells:
+            row[-1] = shorten(row[-1], room) if last == "clip" and room >= _NARROWEST else ""
+    yield paint(_row(cells[0], widths), bold=True)
+    yield from (_row(row, widths) for row in cells[1:])
 
 
-def fields(pairs: Iterable[tuple[str, str | Sequence[str] | None]]) -> Iterator[str]:
+def _row(cells: Sequence[str], widths: Sequence[int]) -> str:
+    padded = (
+        paint(cell, _COLOURS.get(cell)) + " " * (size - width(cell))
+        for cell, size in zip(cells, widths, strict=True)
+    )
+    return _GAP.join(padded).rstrip()
+
+
+def fields(pairs: Iterable[Field]) -> Iterator[str]:
     """Values are escaped already, and may be several lines. Empty ones are left out."""
     filled = [(label, [v] if isinstance(v, str) else v) for label, v in pairs if v]
     size = max((len(label) for label, _ in filled), default=0)

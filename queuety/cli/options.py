@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from queuety.cli.root import Suggesting
+from queuety.errors import NoDatabase
 
 if TYPE_CHECKING:
     from queuety.client import Queuety
@@ -25,6 +26,7 @@ status_filter = click.option(
     metavar="STATUS",
     help="Only runs that are running, waiting, paused, completed, failed or cancelled.",
 )
+all_option = click.option("--all", "whole", is_flag=True, help="Leave nothing out of a long text.")
 
 
 def place_options() -> list[click.Parameter]:
@@ -70,9 +72,22 @@ def app_dir() -> str:
     return given or os.environ.get("QUEUETY_APP_DIR") or "."
 
 
+def given_db() -> str | None:
+    return click.get_current_context().meta.get("queuety.db")
+
+
 def client() -> Queuety:
     """It is closed when the command ends."""
     from queuety.client import Queuety
 
-    context = click.get_current_context()
-    return context.with_resource(Queuety(context.meta.get("queuety.db"), app_dir=app_dir()))
+    return click.get_current_context().with_resource(Queuety(given_db(), app_dir=app_dir()))
+
+
+def listing_client() -> Queuety:
+    """An empty listing may only mean a mistyped --db, so say where there is no database."""
+    q = client()
+    try:
+        q.database.prepare()
+    except NoDatabase as error:
+        click.echo(error, err=True)
+    return q

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 import click
 import msgspec
@@ -34,6 +34,12 @@ def print_json(value: object, indent: int = 2) -> None:
 
 def say(message: str) -> None:
     click.echo(message, err=True)
+
+
+def fail(lines: Iterable[str] = ()) -> NoReturn:
+    if text := "\n".join(lines):
+        say(text)
+    raise click.exceptions.Exit(1)
 
 
 @contextmanager

@@ -1,11 +1,16 @@
 """The table of commands. A command's module is imported only when it is called."""
 
+import sys
 from importlib import import_module
-from typing import Any
+from io import TextIOWrapper
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from queuety.errors import QueuetyError, did_you_mean
+from queuety.errors import InvalidDefinition, QueuetyError, did_you_mean
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 INTERRUPTED = 130
 
@@ -54,7 +59,7 @@ _SECTIONS = {
         "completion": ("completion", "Print a shell's completion script."),
     },
 }
-_MODULES = {name: entry[0] for section in _SECTIONS.values() for name, entry in section.items()}
+_COMMANDS = {name: entry for section in _SECTIONS.values() for name, entry in section.items()}
 
 
 class Suggesting(click.Group):
@@ -75,28 +80,48 @@ class Root(Suggesting):
         self.context_settings["help_option_names"] = ["-h", "--help"]
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULES)
+        return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _MODULES:
+        if cmd_name not in _COMMANDS:
             return None
-        members = vars(import_module(f"queuety.cli.commands.{_MODULES[cmd_name]}")).values()
+        members = vars(import_module(f"queuety.cli.commands.{_COMMANDS[cmd_name][0]}")).values()
         commands = {each.name: each for each in members if isinstance(each, click.Command)}
         return commands[cmd_name]
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        width = max(map(len, _MODULES))
+        width = max(map(len, _COMMANDS))
         for title, section in _SECTIONS.items():
             with formatter.section(title):
                 formatter.write_dl([(name.ljust(width), each[1]) for name, each in section.items()])
 
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> "list[CompletionItem]":
+        """From the table, since importing every command would make Tab slow."""
+        from click.shell_completion import CompletionItem
+
+        names = (name for name in _COMMANDS if name.startswith(incomplete))
+        commands = [CompletionItem(name, help=_COMMANDS[name][1]) for name in names]
+        return commands + click.Command.shell_complete(self, ctx, incomplete)
+
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # for a locale that lacks a script
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
             ctx.exit(INTERRUPTED)
-        except QueuetyError as error:
-            from queuety.cli.text import escape_lines
+        except BrokenPipeError:
+            raise  # click ends quietly on it
+        except (QueuetyError, OSError) as error:
+            raise _explained(error) from None
 
-            raise click.ClickException(escape_lines(error)) from None
+
+def _explained(error: Exception) -> click.ClickException:
+    from queuety.cli.text import count, escape_lines
+
+    if isinstance(error, InvalidDefinition) and error.problems:
+        click.echo(f"{escape_lines(error)}\n", err=True)
+        errors = count(len(error.problems), "error")
+        return click.ClickException(f"The definitions have {errors}. Nothing was changed.")
+    return click.ClickException(escape_lines(error))

@@ -1,7 +1,6 @@
 """Makes data safe and short enough for a terminal."""
 
 import re
-import shlex
 import unicodedata
 
 from queuety.values import Json, dumps
@@ -19,7 +18,12 @@ def escape(value: object) -> str:
 
 
 def escape_lines(value: object) -> str:
-    return "\n".join(map(escape, str(value).split("\n")))
+    return "\n".join(lines_of(value))
+
+
+def lines_of(value: object) -> list[str]:
+    lines = re.split(r"\r?\n", str(value).rstrip("\r\n"))
+    return [escape(line.expandtabs(4)) for line in lines]
 
 
 def escape_json(text: str) -> str:
@@ -36,7 +40,7 @@ def width(text: str) -> int:
 
 
 def shorten(text: str, cells: int) -> str:
-    if width(text) <= cells:
+    if len(text) <= 2 * cells and width(text) <= cells:
         return text
     text = text[:cells]
     while text and width(text) > cells - 3:
@@ -46,11 +50,6 @@ def shorten(text: str, cells: int) -> str:
 
 def preview(value: Json, cells: int = 200) -> str:
     return shorten(escape_json(dumps(value)), cells)
-
-
-def quote(word: str) -> str:
-    """As one word of a command that the user may paste."""
-    return shlex.quote(escape(word))
 
 
 def count(number: int, noun: str) -> str:

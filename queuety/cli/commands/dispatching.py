@@ -5,10 +5,12 @@ from typing import Any
 import click
 
 from queuety.cli.options import Verb, client, json_option, key_option, payload_option
-from queuety.cli.output import print_json, print_lines, say, show, user_code
+from queuety.cli.output import fail, print_json, print_lines, say, show, user_code
 from queuety.cli.reading import read_json_lines, read_payload
+from queuety.cli.views.advice import command
 from queuety.cli.views.runs import ending_line, sent_view
 from queuety.client import Queuety
+from queuety.client.results import RunStatus
 
 
 @click.command(cls=Verb)
@@ -19,7 +21,7 @@ from queuety.client import Queuety
 )
 @key_option
 @click.option("--delay", metavar="DURATION|TIME", help="Start later: 10m, or an ISO 8601 time.")
-@click.option("--priority", metavar="PRIORITY", help="Of its tasks, over the definition's own.")
+@click.option("--priority", metavar="PRIORITY", help="urgent, high, normal or low.")
 @click.option("--version", metavar="VERSION", help="An applied version other than the current.")
 @click.option("--wait", is_flag=True, help="Wait for the end, and exit 1 unless it completes.")
 @json_option
@@ -45,23 +47,28 @@ def dispatch(
     if each is None:
         ids = [q.dispatch(name, read_payload(payload), key=key, **options)]
     else:
-        payloads = read_json_lines(each)
-        ids = q.dispatch_many(name, payloads.values(), labels=list(payloads), **options)
-        if not ids:
-            say("There are no lines, so nothing was started.")
+        ids = _dispatch_each(q, name, each, options)
     if not as_json:
         print_lines(ids)
     ended = _await_all(q, ids) if wait else []
     if as_json:
         results: list[Any] = ended or [{"id": id} for id in ids]
         print_json(results[0] if each is None else results)
-    for run in (unfinished := [run for run in ended if run.status != "completed"]):
-        say(ending_line(run))
-    if unfinished:
-        raise click.exceptions.Exit(1)
+    if failures := [ending_line(run) for run in ended if run.status != "completed"]:
+        fail(failures)
 
 
-def _await_all(q: Queuety, ids: list[str]) -> list[Any]:
+def _dispatch_each(q: Queuety, name: str, path: str, options: dict[str, Any]) -> list[str]:
+    payloads = read_json_lines(path)
+    ids = q.dispatch_many(name, payloads.values(), labels=list(payloads), **options)
+    if not ids:
+        say("There are no lines, so nothing was started.")
+    return ids
+
+
+def _await_all(q: Queuety, ids: list[str]) -> list[RunStatus]:
+    if ids and not q.status(ids[-1]).finished_at and not q.overview().workers:
+        say(f"Waiting, though no worker is up. Start one: {command('work')}")
     return [q.wait(id) for id in ids]
 
 

@@ -1,0 +1,42 @@
+"""`retry`, `cancel`, `pause` and `resume`, which differ only in the verb."""
+
+from typing import Any
+
+import click
+
+from queuety.cli.options import Verb, client, json_option, kind_filter, name_filter, status_filter
+from queuety.cli.output import say, show
+from queuety.cli.text import count
+from queuety.cli.views.runs import runs_view
+
+_CHOOSING = """
+Give runs, and all of them change or none does. Or give filters, which pass over the runs that
+the command doesn't fit.
+"""
+
+
+def _steering(verb: str, past: str, summary: str) -> click.Command:
+    @click.command(verb, cls=Verb, help=f"{summary}\n{_CHOOSING}")
+    @click.argument("runs", nargs=-1, metavar="[RUN]...")
+    @name_filter
+    @kind_filter
+    @status_filter
+    @click.option("--limit", type=click.IntRange(1), help="At most so many runs of a filter.")
+    @json_option
+    def steer(runs: tuple[str, ...], limit: int | None, as_json: bool, **filters: Any) -> None:
+        is_filtered = any(value is not None for value in filters.values())
+        if runs and (is_filtered or limit):
+            raise click.UsageError("Give runs or filters, not both.")
+        if not (runs or is_filtered):
+            raise click.UsageError(f"Name the runs to {verb}, or give --name, --kind or --status.")
+        changed = getattr(client(), verb)(runs or None, limit=limit, **filters)
+        show(changed, as_json, runs_view)
+        say(f"{past} {count(len(changed), 'run')}.")
+
+    return steer
+
+
+retry = _steering("retry", "Retried", "Go on from where runs failed, repeating no finished step.")
+cancel = _steering("cancel", "Cancelled", "End runs and their child workflows.")
+pause = _steering("pause", "Paused", "Start nothing more of some runs. Running handlers finish.")
+resume = _steering("resume", "Resumed", "Let paused runs go on.")

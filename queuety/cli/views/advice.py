@@ -1,0 +1,64 @@
+"""What to do next about a run, as commands that can be pasted."""
+
+import shlex
+from collections.abc import Iterator
+
+from queuety.cli.options import given_db
+from queuety.cli.text import escape
+from queuety.client.results import RunSummary
+
+Advice = tuple[str, str]  # its purpose, and the command
+
+_MOST_EVENTS = 8
+
+
+def command(*words: str) -> str:
+    """A database's URL may hold a password, so only a file's path is repeated."""
+    db = given_db()
+    place = ("--db", db) if db and "://" not in db else ()
+    return escape(shlex.join(("queuety", *words, *place)))
+
+
+def advice_view(run: RunSummary, failed_child: str | None = None) -> list[str]:
+    advice = _after_end(run, failed_child) if run.finished_at else _while_live(run)
+    by_purpose: dict[str, dict[str, None]] = {}
+    for purpose, line in advice:
+        by_purpose.setdefault(purpose, {})[f"  {line}"] = None
+    return [line for purpose, lines in by_purpose.items() for line in (f"{purpose}:", *lines)]
+
+
+def _after_end(run: RunSummary, failed_child: str | None) -> Iterator[Advice]:
+    if failed_child:
+        yield "To see why its child failed", command("status", failed_child)
+    if run.status == "failed" or run.cleanup_error:
+        yield "To see each attempt, with its input", command("trace", run.id)
+    if run.can_retry and run.compensation == "failed":
+        yield "To repeat the compensations that failed", command("retry", run.id)
+    elif run.can_retry:
+        yield "To go on from the failure, once its cause is fixed", command("retry", run.id)
+    elif run.status == "failed" and run.compensation:
+        again = command("dispatch", run.name, "--payload", "JSON")
+        yield "Its steps were undone, so it can't be retried. To start anew", again
+    elif run.status == "failed":
+        yield "It can't be retried. To go back to an entry", command("rewind", run.id, "ENTRY")
+
+
+def _while_live(run: RunSummary) -> Iterator[Advice]:
+    for wait in run.waiting_for:
+        reason = wait.get("reason", "")
+        if wait.kind == "event":
+            for event in wait.events[:_MOST_EVENTS]:
+                yield (
+                    "To send an event, with --payload if it takes one",
+                    command("send", run.id, event),
+                )
+        elif wait.kind == "resume":
+            yield "To let it go on", command("resume", run.id)
+        elif wait.kind == "runs" and wait.runs:
+            yield "To see a run that it waits for", command("status", wait.runs[0])
+        elif reason == "its queue is paused":
+            yield "To resume the queue", command("queue", "resume", wait.queue)
+        elif reason and wait.get("status") != "limited":
+            yield "Fix the handler, or find it with", command("work", "--app-dir", "DIR")
+        elif wait.get("status") == "ready":
+            yield "If no worker is up, start one", command("work")

@@ -1,0 +1,115 @@
+"""A run's trace: its failures first, then its steps, events, logs and artifacts."""
+
+from collections.abc import Iterator, Sequence
+
+from queuety.cli.layout import Field, fields, indent, paint_status, sections, table, titled
+from queuety.cli.text import count, escape, preview
+from queuety.cli.views.errors import error_line, error_lines, traceback_lines
+from queuety.cli.views.excerpts import excerpt, left_out
+from queuety.cli.views.notes import Note, artifacts_view, notes_view
+from queuety.cli.views.status import facts_of
+from queuety.cli.views.timeline import step_label
+from queuety.cli.views.times import between, moment
+from queuety.client.results import Group, Trace, TracedAttempt, TracedEvent, TracedTask
+from queuety.times import format_duration
+from queuety.values import Json
+
+_MOST_FAILURES = 5
+_MOST_ATTEMPTS = 5
+_VALUE = 64  # cells, which leaves a line within 80
+
+
+def trace_view(trace: Trace, whole: bool) -> Iterator[str]:
+    notes: list[Note] = [*trace.logs, *trace.chunks]
+    return sections(
+        fields(facts_of(trace.run)),
+        titled("Failures", _failures(trace.tasks, whole)),
+        titled("Steps", _steps(trace, whole)),
+        titled("Events", _events(trace.events, whole)),
+        titled("Logs", notes_view(sorted(notes, key=lambda note: note.id), whole)),
+        titled("Artifacts", artifacts_view(trace.artifacts, whole)),
+    )
+
+
+def _failures(tasks: Sequence[TracedTask], whole: bool) -> Iterator[str]:
+    failed = sorted((task for task in tasks if task.error), key=lambda it: it.status != "buried")
+    shown = failed if whole else failed[:_MOST_FAILURES]
+    rest = [left_out(len(failed) - len(shown))] if len(failed) > len(shown) else []
+    return sections(*map(_failure, shown), rest)
+
+
+def _failure(task: TracedTask) -> list[str]:
+    error, name = task.error or {}, escape(step_label(task.step, task.strand))
+    facts = fields(
+        [
+            ("handler", escape(task.handler)),
+            ("input", _value(task.input, 1000)),
+            ("state", _value(task.state_before, 200)),
+        ]
+    )
+    cause = traceback_lines(error["traceback"]) if error.get("traceback") else error_lines(error)
+    heading = f"{name}: {paint_status(task.status)}, {count(len(task.attempts), 'attempt')}"
+    return [heading, *indent([*facts, *cause])]
+
+
+def _steps(trace: Trace, whole: bool) -> Iterator[str]:
+    tasks = {task.id: task for task in trace.tasks}
+    groups = [each for group in trace.groups for each in (group, *group.steps)]
+    margin = 2 if trace.run.kind == "machine" else 0
+    for group in excerpt(
+        groups, whole, lambda it: it.error, lambda it: "#" not in (it.strand or "")
+    ):
+        if isinstance(group, int):
+            yield left_out(group)
+        elif group.kind == "state":
+            yield f"state {escape(group.name)}, entered {moment(group.started_at)}"
+        else:
+            depth = margin + 2 * (group.strand or "").count("/")
+            yield from indent(_step(group, tasks.get(group.id), whole), depth)
+
+
+def _step(group: Group, task: TracedTask | None, whole: bool) -> list[str]:
+    took = f", {between(group.started_at, group.finished_at)}" if group.finished_at else ""
+    status = paint_status(task.status if task else group.status)
+    name = escape(step_label(group.name, group.strand))
+    heading = f"{name}: {status}{took} ({'' if task else f'{group.kind}, '}entry {group.id})"
+    facts = fields(
+        [
+            *(_call(task, whole) if task else ()),
+            ("child", group.child),
+            ("output", _value(group.output)),
+            ("error", error_line(group.error) if group.error else None),
+        ]
+    )
+    return [heading, *indent(facts)]
+
+
+def _call(task: TracedTask, whole: bool) -> Iterator[Field]:
+    yield "call", escape(f"{task.handler}, queue {task.queue}")
+    yield "input", _value(task.input)
+    yield "attempt", _attempts(task.attempts, whole)
+
+
+def _attempts(attempts: Sequence[TracedAttempt], whole: bool) -> list[str]:
+    shown = attempts if whole else attempts[-_MOST_ATTEMPTS:]
+    lines = [left_out(len(attempts) - len(shown))] if len(attempts) > len(shown) else []
+    for each in shown:
+        took = "" if each.duration is None else f" in {format_duration(each.duration)}"
+        lines.append(f"{each.attempt} {paint_status(each.status)}{took} on {escape(each.worker)}")
+        if each.error:
+            lines.append(f"  {error_line(each.error)}")
+    return lines
+
+
+def _events(events: Sequence[TracedEvent], whole: bool) -> Iterator[str]:
+    rows = (
+        ("", "", "", left_out(each))
+        if isinstance(each, int)
+        else (each.id, each.event, each.outcome, each.reason or preview(each.payload, _VALUE))
+        for each in excerpt(events, whole, lambda event: event.outcome == "refused")
+    )
+    return table(("ENTRY", "EVENT", "OUTCOME", "DETAIL"), rows)
+
+
+def _value(value: Json, cells: int = _VALUE) -> str | None:
+    return None if value in (None, {}) else preview(value, cells)

@@ -1,0 +1,61 @@
+"""What a run waits for, in words."""
+
+from collections.abc import Sequence
+
+from queuety.cli.text import escape, preview, shorten
+from queuety.cli.views.times import dated
+from queuety.client.results import Record
+
+_MOST = 10
+
+
+def waits_view(waits: Sequence[Record]) -> list[str]:
+    """Those that are held back come first."""
+    lines = []
+    for wait in sorted(waits, key=lambda wait: "reason" not in wait)[:_MOST]:
+        step = f"{wait.step}: " if "step" in wait else ""
+        lines.append(escape(step + _awaited(wait)))
+        lines += [f"  {escape(each)}" for each in _particulars(wait)]
+    if len(waits) > _MOST:
+        lines.append(f"and {len(waits) - _MOST:,} more")
+    return lines
+
+
+def _awaited(wait: Record) -> str:
+    match wait.kind:
+        case "task" if wait.get("status") == "running":
+            return f"{wait.handler} is running, attempt {wait.attempt}"
+        case "task":
+            return f"a worker on the queue {wait.queue} to call {wait.handler}"
+        case "retry":
+            return f"attempt {wait.attempt} of {wait.handler}"
+        case "event":
+            return f"the event {' or '.join(wait.events)}"
+        case "delay":
+            return "a delay to end"
+        case "timer":
+            return "a timer" if wait.to is None else f"a timer that leads to {wait.to}"
+        case "runs":
+            return "other runs to end"
+        case "parallel" | "for_each":
+            noun = "branches" if wait.kind == "parallel" else "items"
+            need = f", {wait.need:,} needed" if wait.get("need", wait.total) != wait.total else ""
+            return f"{wait.done:,} of {wait.total:,} {noun} done{need}"
+        case "handlers":
+            return "its running handlers to finish"
+        case "resume":
+            return "someone to resume it"
+    return str(wait.kind)
+
+
+def _particulars(wait: Record) -> list[str]:
+    lines = list(wait.get("runs", ())[:_MOST])
+    if until := wait.get("until"):
+        lines.append(f"{'gives up' if wait.kind in ('event', 'runs') else 'due'} {dated(until)}")
+    if worker := wait.get("worker"):
+        lines.append(f"on worker {worker}")
+    if (progress := wait.get("progress")) is not None:
+        lines.append(f"progress {preview(progress)}")
+    if reason := wait.get("reason"):
+        lines.append(f"held back: {shorten(reason, 1000)}")
+    return lines
