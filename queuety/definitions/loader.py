@@ -23,7 +23,7 @@ _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _MERGE = -1  # stands for the key `<<`, and can be no real key or index
 _TAG = "tag:yaml.org,2002:"
 _TAGGED_TYPES = {"int": int, "float": int | float, "bool": bool, "null": type(None)}
-_UNQUOTED_TEMPLATE = re.compile(r"(?:^|[:,\[-])\s*(\{[{%])")
+_UNQUOTED_TEMPLATE = re.compile(r"(?:^|[:,\[-])\s*\{[{%]|\{\{$")
 _TOO_DEEP = f"This is nested over {MAX_NESTING} levels deep. Move a part to a child workflow."
 _QUOTE_IT = 'YAML reads an unquoted {{ as a mapping. Put the value in quotes: "{{ ... }}".'
 
@@ -105,6 +105,8 @@ def _likely_fix(error: yaml.MarkedYAMLError, lines: list[str], at: Position) -> 
         return " Indent with spaces, not tabs."
     if line.startswith("```"):
         return " Remove the Markdown fence."
+    if "alias" in str(error.context) or "anchor" in str(error.context):
+        return " Put quotes around text that starts with * or &."
     for number, text in enumerate(lines[: at.line], 1):
         if re.search(r"(^ *-?|:)\xa0", text):
             return f" Line {number} has a no-break space (U+00A0). Type a plain space there."
@@ -185,7 +187,8 @@ class _Composer:
         return value
 
     def _refuse_tag(self, tag: str, at: Position) -> None:
-        message = f"The tag {tag.replace(_TAG, '!!')} can't be used here. Write a plain value."
+        name = tag.replace(_TAG, "!!")
+        message = f"The tag {name} can't be used here. Quote text that starts with !."
         self.errors.append(YamlError("yaml", message, at))
 
     def _collection(self, node: Node, start: Any, depth: int) -> None:

@@ -42,6 +42,11 @@ class PayloadSchema:
     def errors(self, payload: Json) -> Iterator[ValidationError]:
         return iter(self._validator.iter_errors(payload))
 
+    def errors_in(self, value: Json, part: JsonObject) -> Iterator[ValidationError]:
+        """Those of a value against one part of the schema, once the part's defaults are filled."""
+        filled = self._fill(value, part, MAX_DEPTH)
+        return iter(self._validator.evolve(schema=part).iter_errors(filled))
+
     def with_defaults(self, payload: Json) -> Json:
         return self._fill(payload, self.schema, MAX_DEPTH) if self._has_defaults else payload
 

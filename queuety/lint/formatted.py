@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache, lru_cache
 from typing import Any
@@ -16,7 +17,7 @@ from referencing.jsonschema import DRAFT202012
 
 from queuety.definitions.build import parse_rate
 from queuety.definitions.expressions import is_template
-from queuety.definitions.payloads import PayloadSchema, dialect
+from queuety.definitions.payloads import PayloadSchema, dialect, explain
 from queuety.definitions.steps import Location
 from queuety.errors import InvalidInput
 from queuety.lint.spelling import hint, lookalike
@@ -81,6 +82,8 @@ def _json_schema(text: str) -> None:
     for at, part in _subschemas(schema):
         _check_keywords(part, at)
         _check_reference(payloads, part, at)
+    for at, part in _subschemas(schema):
+        _check_default(payloads, part, at)
 
 
 def _subschemas(schema: JsonObject) -> Iterator[tuple[Location, JsonObject]]:
@@ -129,6 +132,14 @@ def _check_reference(schema: PayloadSchema, part: JsonObject, at: Location) -> N
     except (Unresolvable, ValueError):
         message = f"{part['$ref']!r} is not a part of this schema. Put that part under its $defs."
         raise BadSchema(message, (*at, "$ref")) from None
+
+
+def _check_default(schema: PayloadSchema, part: JsonObject, at: Location) -> None:
+    """A default is filled in before the payload is checked, so it has to pass like any value."""
+    if "default" in part and at[-2:-1] == ("properties",):
+        with suppress(Unresolvable, RecursionError):
+            if error := best_match(schema.errors_in(part["default"], part)):
+                raise BadSchema(explain(error, "The default"), (*at, "default"))
 
 
 _SCALARS = (str, int, float)

@@ -38,7 +38,10 @@ def faults(value: Json, kind: str, part: str = "") -> list[Fault]:
     """Against the schema of a kind, or against one of its `$defs`."""
     checker = _checker(kind)
     errors = checker.validator.descend(value, checker.parts[part] if part else checker.schema)
-    return list({(fault.at, fault.code): fault for fault in map(_fault, errors)}.values())
+    first: dict[tuple[Location, str], Fault] = {}  # a wrong type makes other keywords fail too
+    for fault in map(_fault, errors):
+        first.setdefault((fault.at, fault.code), fault)
+    return list(first.values())
 
 
 def _fault(error: ValidationError) -> Fault:

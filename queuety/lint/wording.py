@@ -79,6 +79,8 @@ def _shown(value: Json) -> str:
 def unknown_key(key: str, unused: Sequence[str], schema: JsonObject) -> str:
     message = f"{_title(schema)} has no key {key!r}."
     kind = schema.get("x-step")
+    if "for_each" in (kind, key) and kind and key in STEP_TYPES:
+        return f"{message} What runs for each item goes in a list under `steps`."
     if kind and key in STEP_TYPES:
         return f"{message} A step has one kind, so make `{key}` a step of its own."
     if key == "retries" and "max_attempts" in unused:

@@ -11,6 +11,14 @@ from queuety.errors import ExpressionError
 
 MAX_NESTING = 60
 
+_FIXES = {
+    "'='": "Compare with ==.",
+    "'&'": "Write `and`.",
+    "'|'": "Write `or`.",
+    "'!'": "Write `not`.",
+    "comment tag": "To keep {# as text, put it between {% raw %} and {% endraw %}.",
+}
+
 
 @lru_cache(maxsize=4096)
 def parse(text: str, bare: bool) -> nodes.Expr | nodes.Template:
@@ -20,7 +28,8 @@ def parse(text: str, bare: bool) -> nodes.Expr | nodes.Template:
     except (TemplateSyntaxError, ValueError) as error:
         reason = str(getattr(error, "message", error)).rstrip(".")
         reason = reason.replace("end of print statement", "}}")
-        raise ExpressionError(f"This expression can't be parsed: {reason}.") from None
+        fix = next((f" {fix}" for sign, fix in _FIXES.items() if sign in reason), "")
+        raise ExpressionError(f"This expression can't be parsed: {reason}.{fix}") from None
     except RecursionError:
         raise _too_deep() from None
     _check_nesting(tree, MAX_NESTING)
