@@ -1,6 +1,7 @@
 """Tables and labelled fields, in plain text. Colour is dropped unless there is a terminal."""
 
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,6 +10,7 @@ from typing import Literal
 import click
 
 from queuety.cli.text import escape, shorten, width
+from queuety.turn.names import RUN_ID
 
 Field = tuple[str, str | Sequence[str] | None]
 
@@ -45,9 +47,14 @@ def table(
     room = shutil.get_terminal_size().columns - sum(size + len(_GAP) for size in widths[:-1])
     if last != "keep" and room < widths[-1] and sys.stdout.isatty():
         for row in cells:
-            row[-1] = shorten(row[-1], room) if last == "clip" and room >= _NARROWEST else ""
+            row[-1] = clip(row[-1], room) if last == "clip" and room >= _NARROWEST else ""
     yield paint(_row(cells[0], widths), bold=True)
     yield from (_row(row, widths) for row in cells[1:])
+
+
+def clip(text: str, cells: int) -> str:
+    """Text that holds a run's id stays whole, since half an id is of no use."""
+    return text if re.search(RUN_ID, text) else shorten(text, cells)
 
 
 def _row(cells: Sequence[str], widths: Sequence[int]) -> str:

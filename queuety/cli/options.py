@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
@@ -67,20 +67,19 @@ class Verbs(Verb, Suggesting):
     command_class = Verb
 
 
+def given(option: Literal["db", "app_dir"]) -> str | None:
+    return click.get_current_context().meta.get(f"queuety.{option}")
+
+
 def app_dir() -> str:
-    given = click.get_current_context().meta.get("queuety.app_dir")
-    return given or os.environ.get("QUEUETY_APP_DIR") or "."
-
-
-def given_db() -> str | None:
-    return click.get_current_context().meta.get("queuety.db")
+    return given("app_dir") or os.environ.get("QUEUETY_APP_DIR") or "."
 
 
 def client() -> Queuety:
     """It is closed when the command ends."""
     from queuety.client import Queuety
 
-    return click.get_current_context().with_resource(Queuety(given_db(), app_dir=app_dir()))
+    return click.get_current_context().with_resource(Queuety(given("db"), app_dir=app_dir()))
 
 
 def listing_client() -> Queuety:

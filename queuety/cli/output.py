@@ -1,9 +1,6 @@
 """Results go to standard output, and messages to standard error."""
 
-import os
-import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Callable, Iterable
 from typing import NoReturn, TypeVar
 
 import click
@@ -40,18 +37,3 @@ def fail(lines: Iterable[str] = ()) -> NoReturn:
     if text := "\n".join(lines):
         say(text)
     raise click.exceptions.Exit(1)
-
-
-@contextmanager
-def user_code() -> Iterator[None]:
-    """What users' code prints meanwhile goes to standard error, even from a subprocess."""
-    results = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        with redirect_stdout(sys.stderr):
-            yield
-    finally:
-        if sys.__stdout__:
-            sys.__stdout__.flush()
-        os.dup2(results, 1)
-        os.close(results)

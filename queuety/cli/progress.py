@@ -2,11 +2,15 @@
 
 import threading
 import time
+from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
+from operator import itemgetter
 from typing import Self
 
+from queuety.cli.layout import clip
 from queuety.cli.output import say
-from queuety.cli.text import count, escape, shorten
+from queuety.cli.text import count, escape
 from queuety.cli.views.notes import note_lines
 from queuety.cli.views.timeline import Narrator, is_failure
 from queuety.cli.views.times import clock
@@ -16,9 +20,9 @@ from queuety.errors import DatabaseError
 
 _POLL = 0.1  # seconds
 _TALLY_EVERY = 1.0
-_ITEM_LINES = 20  # of all fan-outs; after so many, items are only counted
-_ITEM_FAILURES = 20
-_SILENT = ("started", "branch_merged", "settled", "event_taken", "watched", "runs_awaited")
+_QUOTA = 20  # lines of each sort from the items of fan-outs; after that they are only counted
+_WIDTH = 66  # cells, which with the time makes 80
+_SILENT = ("started", "branch_merged", "settled", "event_taken", "timer_fired", "watched")
 
 
 class Progress:
@@ -28,10 +32,8 @@ class Progress:
         self._thread = threading.Thread(target=self._watch, daemon=True)
         self._run = ""
         self._last_entry = self._last_note = 0
-        self._item_lines = self._item_failures = 0
-        self._unreported: set[int] = set()  # item steps whose entries were not shown
-        self._finished = self._tallied = 0
-        self._tally_at = 0.0
+        self._from_items = Counter[str]()
+        self._tallied, self._tally_at = _QUOTA, 0.0
 
     def __enter__(self) -> Self:
         return self
@@ -43,9 +45,9 @@ class Progress:
             self._report()
 
     def start(self, run: str) -> None:
-        self._run = run
         say(f"Run {run}")
         self._thread.start()
+        self._run = run
 
     def _watch(self) -> None:
         while not self._done.wait(_POLL):
@@ -53,44 +55,41 @@ class Progress:
                 self._report()
 
     def _report(self) -> None:
-        lines: list[tuple[str, str]] = []
+        timed = sorted([*self._new_entries(), *self._new_notes()], key=itemgetter(0))
+        if lines := [*map(itemgetter(1), timed), *self._tally()]:
+            say("\n".join(lines))
+
+    def _new_entries(self) -> Iterator[tuple[str, str]]:
         for entry in self._q.timeline(self._run, after=self._last_entry):
             self._last_entry = entry.id
             self._narrator.hear(entry)
             if self._is_shown(entry):
-                lines.append((entry.get("finished_at", entry.at), self._entry_line(entry)))
+                at, kind = entry.get("finished_at", entry.at), entry.kind.removeprefix("step_")
+                text = escape(f"{kind.replace('_', ' '):9} {self._narrator.describe(entry)}")
+                yield (
+                    at,
+                    f"{clock(at)}  {text if is_failure(entry) else clip(text, _WIDTH)}".strip(),
+                )
+
+    def _new_notes(self) -> Iterator[tuple[str, str]]:
         for note in self._q.follow(self._run, after=self._last_note, timeout=0):
             self._last_note = note.id
-            if note.task not in self._unreported:
-                lines.append((note.at, "\n".join(note_lines(note))))
-        if text := "\n".join([*(line for _, line in sorted(lines, key=_when)), *self._tally()]):
-            say(text)
+            if not self._narrator.is_item_task(note.task) or self._is_within_quota("note"):
+                yield note.at, "\n".join(note_lines(note))
 
     def _is_shown(self, entry: Record) -> bool:
-        if entry.kind in _SILENT or not self._narrator.is_item(entry):
+        if not self._narrator.is_item(entry):
             return entry.kind not in _SILENT
-        self._finished += entry.kind == "step_completed"
         if is_failure(entry):
-            self._item_failures += 1
-            return self._item_failures <= _ITEM_FAILURES
-        self._item_lines += 1
-        if self._item_lines > _ITEM_LINES and entry.kind == "step_started":
-            self._unreported.add(entry.id)
-        return self._item_lines <= _ITEM_LINES
+            return self._is_within_quota(entry.kind)
+        return entry.kind == "step_completed" and self._is_within_quota(entry.kind)
 
-    def _entry_line(self, entry: Record) -> str:
-        kind = entry.kind.removeprefix("step_").replace("_", " ")
-        text = escape(f"{kind:9} {self._narrator.describe(entry)}").rstrip()
-        at = clock(entry.get("finished_at", entry.at))
-        return f"{at}  {text if is_failure(entry) else shorten(text, 66)}"
+    def _is_within_quota(self, sort: str) -> bool:
+        self._from_items[sort] += 1
+        return self._from_items[sort] <= _QUOTA
 
-    def _tally(self) -> list[str]:
-        is_due = self._done.is_set() or time.monotonic() >= self._tally_at
-        if not (is_due and self._item_lines > _ITEM_LINES and self._finished > self._tallied):
-            return []
-        self._tallied, self._tally_at = self._finished, time.monotonic() + _TALLY_EVERY
-        return [f"{'':14}{count(self._finished, 'step')} of items completed"]
-
-
-def _when(line: tuple[str, str]) -> str:
-    return line[0]
+    def _tally(self) -> Iterator[str]:
+        completed, now = self._from_items["step_completed"], time.monotonic()
+        if completed > self._tallied and (self._done.is_set() or now >= self._tally_at):
+            self._tallied, self._tally_at = completed, now + _TALLY_EVERY
+            yield f"... {count(completed, 'step')} of items completed"

@@ -5,12 +5,15 @@ from typing import Any
 import click
 
 from queuety.cli.options import Verb, client, json_option, key_option, payload_option
-from queuety.cli.output import fail, print_json, print_lines, say, show, user_code
+from queuety.cli.output import fail, print_json, print_lines, say, show
 from queuety.cli.reading import read_json_lines, read_payload
+from queuety.cli.user_code import user_code
 from queuety.cli.views.advice import command
 from queuety.cli.views.runs import ending_line, sent_view
 from queuety.client import Queuety
 from queuety.client.results import RunStatus
+
+_MOST_FAILURES = 20
 
 
 @click.command(cls=Verb)
@@ -55,7 +58,8 @@ def dispatch(
         results: list[Any] = ended or [{"id": id} for id in ids]
         print_json(results[0] if each is None else results)
     if failures := [ending_line(run) for run in ended if run.status != "completed"]:
-        fail(failures)
+        more = len(failures) - _MOST_FAILURES
+        fail(failures[:_MOST_FAILURES] + ([f"{more:,} more did not complete."] if more > 0 else []))
 
 
 def _dispatch_each(q: Queuety, name: str, path: str, options: dict[str, Any]) -> list[str]:

@@ -6,9 +6,10 @@ import click
 
 from queuety.cli.layout import fields, sections
 from queuety.cli.options import Verb, client, json_option, key_option, payload_option
-from queuety.cli.output import fail, print_json, say, user_code
+from queuety.cli.output import fail, print_json, say
 from queuety.cli.progress import Progress
 from queuety.cli.reading import read_payload
+from queuety.cli.user_code import user_code
 from queuety.cli.views.advice import advice_view, command
 from queuety.cli.views.runs import ending_line
 from queuety.cli.views.status import diagnosis
@@ -51,21 +52,25 @@ def _explain_standstill(q: Queuety, root: RunStatus) -> None:
     """Only a wait for an event is a good reason to stop short."""
     family = list(_live_family(q, root))
     waits = [wait for member in family for wait in member.waiting_for]
-    parts = [
-        [
-            *fields([("run", each.id), ("waiting for", waits_view(each.waiting_for))]),
-            "",
-            *advice_view(each),
-        ]
-        for each in family
+    parents = {member.parent_id for member in family}
+    causes = [
+        line
+        for member in family
+        if member.id not in parents or any(wait.kind != "runs" for wait in member.waiting_for)
+        for line in _cause(member)
     ]
     if any("reason" in wait for wait in waits):
-        fail(sections(["The run can't go on."], *parts))
-    carry_on = ["Then, to work on what follows:", f"  {command('work', '--drain')}"]
+        fail(["The run can't go on.", *causes])
+    carry_on = f"  {command('work', '--drain')}"
     is_idle = all(member.status == "waiting" for member in family)
     if not (is_idle and any(wait.kind == "event" for wait in waits)):
-        fail(sections(["The run has not ended. A worker can carry it on."], *parts))
-    say("\n".join([*sections(["The run waits for an event."], *parts), *carry_on]))
+        fail([f"Run {root.id} has not ended. To carry it on:", carry_on])
+    say("\n".join(["The run waits for an event.", *causes, "To work on what follows:", carry_on]))
+
+
+def _cause(run: RunStatus) -> list[str]:
+    facts = fields([("run", run.id), ("waiting for", waits_view(run.waiting_for))])
+    return ["", *sections(facts, advice_view(run))]
 
 
 def _live_family(q: Queuety, run: RunStatus) -> Iterator[RunStatus]:

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator
 
-from queuety.cli.options import given_db
+from queuety.cli.options import given
 from queuety.cli.text import escape
 from queuety.client.results import RunSummary
 
@@ -14,8 +14,10 @@ _MOST_EVENTS = 8
 
 def command(*words: str) -> str:
     """A database's URL may hold a password, so only a file's path is repeated."""
-    db = given_db()
-    place = ("--db", db) if db and "://" not in db else ()
+    db, app_dir = given("db"), given("app_dir")
+    place = ["--db", db] if db and "://" not in db else []
+    if app_dir and words[0] in ("work", "send") and "--app-dir" not in words:
+        place += ["--app-dir", app_dir]
     return escape(shlex.join(("queuety", *words, *place)))
 
 

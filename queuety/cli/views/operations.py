@@ -33,7 +33,7 @@ def overview_view(overview: Overview) -> Iterator[str]:
 
 def metrics_view(metrics: Metrics) -> Iterator[str]:
     span = "all time" if metrics.window is None else f"the last {format_duration(metrics.window)}"
-    header = ("OK", "FAILED", "ERRORS", "PER S", "P50", "P95", "P99", "HANDLER")
+    header = ("OK", "FAILED", "ERRORS", "PER MIN", "P50", "P95", "P99", "HANDLER")
     worst_first = sorted(metrics.handlers, key=lambda each: -each.error_rate)
     handlers = list(table(header, map(_handler_row, worst_first))) or ["None was called."]
     return sections(
@@ -100,7 +100,7 @@ def _handler_row(each: HandlerMetrics) -> tuple[str | None, ...]:
         f"{each.succeeded:,}",
         f"{each.failed:,}",
         f"{each.error_rate:.1%}",
-        None if each.per_second is None else f"{each.per_second:,.2f}",
+        None if each.per_second is None else f"{each.per_second * 60:,.2f}",
         *map(format_duration, (each.p50, each.p95, each.p99)),
         each.handler,
     )

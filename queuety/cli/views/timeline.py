@@ -29,7 +29,7 @@ def timeline_view(entries: Sequence[Record], whole: bool) -> Iterator[str]:
         else (each.id, when(each.at), each.kind, narrator.describe(each))
         for each in excerpt(entries, whole, is_failure, lambda each: not narrator.is_item(each))
     )
-    return table(("ENTRY", "TIME (UTC)", "KIND", "DETAIL"), rows, last="clip")
+    return table(("ENTRY", "TIME (UTC)", "KIND", "DETAIL"), rows, last="keep" if whole else "clip")
 
 
 def is_failure(entry: Record) -> bool:
@@ -54,6 +54,9 @@ class Narrator:
 
     def is_item(self, entry: Record) -> bool:
         return "#" in self._step_of(entry)[1]
+
+    def is_item_task(self, task: int) -> bool:
+        return self.is_item(Record(of=task))
 
     def describe(self, entry: Record) -> str:
         subject, details = step_label(*self._step_of(entry)), ", ".join(_details(entry))

@@ -24,11 +24,11 @@ def waits_view(waits: Sequence[Record]) -> list[str]:
 def _awaited(wait: Record) -> str:
     match wait.kind:
         case "task" if wait.get("status") == "running":
-            return f"{wait.handler} is running, attempt {wait.attempt}"
+            return f"attempt {wait.attempt} to finish, on worker {wait.worker}"
         case "task":
-            return f"a worker on the queue {wait.queue} to call {wait.handler}"
+            return f"a worker on the queue {wait.queue}"
         case "retry":
-            return f"attempt {wait.attempt} of {wait.handler}"
+            return f"a retry, attempt {wait.attempt}"
         case "event":
             return f"the event {' or '.join(wait.events)}"
         case "delay":
@@ -50,10 +50,10 @@ def _awaited(wait: Record) -> str:
 
 def _particulars(wait: Record) -> list[str]:
     lines = list(wait.get("runs", ())[:_MOST])
+    if handler := wait.get("handler"):
+        lines.append(f"handler {handler}")
     if until := wait.get("until"):
         lines.append(f"{'gives up' if wait.kind in ('event', 'runs') else 'due'} {dated(until)}")
-    if worker := wait.get("worker"):
-        lines.append(f"on worker {worker}")
     if (progress := wait.get("progress")) is not None:
         lines.append(f"progress {preview(progress)}")
     if reason := wait.get("reason"):
