@@ -3,12 +3,15 @@
 import os
 import sys
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from sqlalchemy import URL, Engine
 
 from queuety.errors import NoDatabase
 from queuety.store.database import Database, Work
+
+if TYPE_CHECKING:
+    from queuety.worker.slots import Loader
 
 T = TypeVar("T")
 
@@ -16,6 +19,8 @@ DEFAULT_DATABASE = "queuety.db"
 
 
 class Base:
+    _loader: "Loader | None" = None  # stands in for importing handlers, as mocks do
+
     def __init__(
         self,
         db: str | os.PathLike[str] | URL | Engine | None = None,

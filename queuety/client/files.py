@@ -1,12 +1,13 @@
 """Finds a definition by name or by file, for the verbs that need no `apply`."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from queuety.client.publishing import DEFAULT_FOLDER, PathLike, Publishing
 from queuety.client.revisions import Revision, revisions_in
 from queuety.definitions.model import Definition
-from queuety.errors import InvalidInput, NotFound, did_you_mean
+from queuety.errors import InvalidDefinition, InvalidInput, NotFound, did_you_mean
 
 
 @dataclass
@@ -29,7 +30,7 @@ def find_definition(client: Publishing, target: PathLike, import_handlers: bool 
                     f"{error}{did_you_mean(name, files)}" if files else str(error)
                 ) from None
             path = files[name]
-    revisions = revisions_in(client._check([path], import_handlers=import_handlers))
+    revisions = _read(client, path, import_handlers)
     runnable = [
         each for each, revision in revisions.items() if isinstance(revision.model, Definition)
     ]
@@ -41,19 +42,25 @@ def find_definition(client: Publishing, target: PathLike, import_handlers: bool 
     beside = _files_in(path.parent) if callees else {}
     while wanted:
         if (each := wanted.pop()) not in revisions and each in beside:
-            revisions |= revisions_in(
-                client._check([beside[each]], import_handlers=import_handlers)
-            )
+            revisions |= _read(client, beside[each], import_handlers)
         if each in revisions and each not in found.unapplied:
             found.unapplied[each] = revisions[each]
             wanted += revisions[each].model.callees
     return found
 
 
+def _read(client: Publishing, file: Path, import_handlers: bool) -> dict[str, Revision]:
+    """What a file starts may be beside it, or be applied."""
+    try:
+        return revisions_in(client._check([file], None, import_handlers))
+    except InvalidDefinition:
+        if not (applied := client._applied()):
+            raise
+    return revisions_in(client._check([file], applied, import_handlers))
+
+
 def _files_in(folder: Path) -> dict[str, Path]:
     """The file of each definition under a folder, passing over those that can't be read."""
-    from contextlib import suppress
-
     from queuety.definitions.documents import find_files, load_documents, read_text
     from queuety.definitions.loader import YamlError
 

@@ -9,12 +9,15 @@ from queuety.handlers.loading import HandlerNotFound, load
 from queuety.store.database import Database
 from queuety.turn.writing import TaskRow
 from queuety.worker.job import Host, Job
+from queuety.worker.slots import Loader
 
 
-def run_guard(database: Database, row: TaskRow, invocation: Invocation, is_own: bool) -> Result:
+def run_guard(
+    database: Database, loader: Loader | None, row: TaskRow, invocation: Invocation, is_own: bool
+) -> Result:
     """A guard that raises for the sender's own event refuses it, since the sender can be told."""
     try:
-        handler = load(invocation.call.handler, invocation.call.method)
+        handler = (loader or load)(invocation.call.handler, invocation.call.method)
     except HandlerNotFound:
         return HandedBack(of=invocation.ticket, strand=invocation.strand)
     job = Job(Host(database, row.worker or "", lambda _: None), row, invocation, 0)

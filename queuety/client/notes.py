@@ -17,8 +17,11 @@ class Notes:
     def __init__(self, run_id: str, after: int = 0) -> None:
         self.run_id, self.after = run_id, after
 
-    def read(self, transaction: Transaction, *kinds: str) -> list[Any]:
-        rows = transaction.all(queries.of_run, run=self.run_id, kinds=list(kinds), after=self.after)
+    def read(self, transaction: Transaction, *kinds: str, task: int | None = None) -> list[Any]:
+        query = queries.of_run if task is None else queries.of_task
+        rows = transaction.all(
+            query, run=self.run_id, kinds=list(kinds), after=self.after, task=task
+        )
         found = []
         for id, kind, ticket, body in rows:
             fields = loads(body)

@@ -42,7 +42,9 @@ class Publishing(Base):
         """Lint, then store all or nothing. `prune` retires what is applied and not in `paths`."""
         from queuety.client.applying import Application
 
-        application = Application(self._check(_flat(paths), alone=prune), prune)
+        application = Application(
+            self._check(_flat(paths), {} if prune else self._applied()), prune
+        )
         if dry_run:
             changes = self._read_or(None, application.preview) or application.preview(None)
             return application.warn_of_missing_handlers(changes)
@@ -91,14 +93,13 @@ class Publishing(Base):
         return graph.mermaid(found) if format == "mermaid" else graph.dot(found)
 
     def _check(
-        self, paths: Sequence[Path], alone: bool = False, import_handlers: bool = True
+        self, paths: Sequence[Path], applied: dict[str, Any] | None, import_handlers: bool = True
     ) -> Report:
-        """With `alone`, the files may not lean on what was applied before."""
+        """Names that the files don't define are looked up in `applied`, or else beside them."""
         from queuety.lint import lint
         from queuety.lint.formats import as_text
 
         self._find_handlers()
-        applied = {} if alone else self._applied()
         report = lint(paths, import_handlers=import_handlers, applied=applied)
         if report.errors:
             raise InvalidDefinition(as_text(report.errors), report.errors)

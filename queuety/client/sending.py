@@ -60,6 +60,7 @@ class Sending(Base):
             row, wanted = exchange.guard
             result = run_guard(
                 self.database,
+                self._loader,
                 row,
                 wanted,
                 is_own=exchange.outcome is None and exchange.guard_is_own,

@@ -50,7 +50,7 @@ class TimeTravel(Steering):
 def _rewind(turn: Turn, old: Run, entry: int | str) -> str:
     transaction, position = turn.transaction, old.position
     run = replay(old.definition, list(turn.entries(old.id)), entry_id(old, entry))
-    to, run.seq = run.seq, old.seq
+    to, run.seq, run.id = run.seq, old.seq, old.id
     watchers = list(position.watchers.read(old.parts)) if position.watchers else []
     held = (
         [convert(each, Signal) for each in position.inbox.read(old.parts)] if position.inbox else []
@@ -61,7 +61,7 @@ def _rewind(turn: Turn, old: Run, entry: int | str) -> str:
     turn.adopt(run, old.status)
     run.halt = Halt.UNSTARTED
     run.mail += [(child, Cancel(by=run.id)) for child in sorted(children)]
-    turn.drive(run, Rewound(to))
+    turn.drive(run, Rewound(to, position.origin))
     # Those who began to wait for it since, and the events that it never got to, stay.
     for watcher in watchers:
         turn.drive(run, Watch(convert(watcher, Watcher)))
@@ -69,7 +69,7 @@ def _rewind(turn: Turn, old: Run, entry: int | str) -> str:
         if signal.entry > to and signal.event is not None:
             turn.drive(run, Event(signal.event, signal.payload, signal.key))
     stored = (
-        id for (id,) in transaction.all(tasks.ids_of_runs, runs=[run.id]) if id.count(":") == 1
+        id for (id,) in transaction.all(tasks.ids_of_runs, ids=[run.id]) if id.count(":") == 1
     )
     run.cancelled += [ticket for _, ticket in map(split_task_id, stored) if ticket not in run.tasks]
     return run.id

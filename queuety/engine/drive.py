@@ -53,7 +53,9 @@ def drive(
 ) -> None:
     """The changes gather in `run`. With `until`, it stops as soon as it can after that entry."""
     run.now, run.world, seq = now, world, run.seq
-    run.fuel = run.seq + FUEL if until is None else min(until, run.seq + FUEL)
+    fuel = seq + FUEL if until is None else min(until, seq + FUEL)
+    # Re-arming moves many strands, and stopping halfway would change the order of what follows.
+    run.fuel = seq + FUEL if isinstance(happening, Command | Rewound | Forked) else fuel
     if isinstance(happening, Addressed):
         _deliver(run, happening)
     elif isinstance(happening, Event):
@@ -62,8 +64,11 @@ def drive(
         commands.obey(run, happening)
     else:
         _accept(run, happening)
+    run.fuel = fuel
     if run.seq > seq:  # an input that left no entry must have no effects, or replay would differ
         _advance(run)
+    if run.seq >= seq + FUEL:
+        _continue_later(run)
     if isinstance(happening, Event) and (until is None or run.seq < until):
         events.note_if_held(run, happening)
 
@@ -84,9 +89,7 @@ def _accept(run: Run, happening: Started | Watch | Settled | Rewound | Forked | 
                 lifecycle.end(run, "failed", happening.error, for_good=True)
             elif run.position.phase != "ended":
                 lifecycle.give_up(run, happening.error)
-        case Rewound():
-            commands.rearm(run)
-        case Forked():
+        case Rewound() | Forked():
             run.position.origin, run.position.watchers = happening.origin, None
             run.id = run.parts.run_id = happening.origin.id
             commands.rearm(run)
@@ -195,18 +198,18 @@ def _advance(run: Run) -> None:
         if run.ends:
             _strand_ended(run, run.ends.pop(0))
         elif run.seq >= run.fuel:
-            return _continue_later(run)
+            return
         elif position.runnable:
             strand = run.find_strand(position.runnable.pop())
             if strand and (path := strand.pending):
                 strand.pending = None
                 walk(run, strand, run.steps[path])
         elif position.ending or position.paused:
-            return None
+            return
         elif position.body_done:
             lifecycle.complete(run)
         elif position.machine is None or not Decider(run).proceed():
-            return None
+            return
 
 
 def _continue_later(run: Run) -> None:

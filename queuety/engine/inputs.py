@@ -152,6 +152,7 @@ class Resume(Command, tag="resumed"):
 
 class Rewound(Input, tag="rewound"):
     to: int
+    origin: Origin  # a copy that goes back to before it was made keeps its own
 
 
 class Forked(Input, tag="forked"):

@@ -9,7 +9,7 @@ from queuety.definitions.model import Definition
 from queuety.engine.drive import drive, new_run
 from queuety.engine.frame import Failure
 from queuety.engine.history import lineage
-from queuety.engine.inputs import AnyInput, Started
+from queuety.engine.inputs import AnyInput, Forked, Rewound, Started
 from queuety.engine.run import Run
 from queuety.errors import Refused
 from queuety.values import JsonObject
@@ -42,12 +42,14 @@ def replay(definition: Definition, entries: Sequence[JsonObject], until: int) ->
     inputs = [_read(entry) for entry in path if _is_input(entry)]
     if not inputs or not isinstance(inputs[0], Started):
         raise Refused("The timeline does not begin with the run's start.")
-    stops = sorted({entry["to"] for entry in path if entry["kind"] == "rewound"} | {until})
+    # Where the run was once stopped, to be rewound or copied, it stops again.
+    stops = [each.to for each in inputs if isinstance(each, Rewound)]
+    stops += [each.id - 1 for each in inputs if isinstance(each, Forked)]
     run = new_run(definition, inputs[0])
     world = _Recording(by_id, run)
     for happening in inputs:
         run.seq = happening.id - 1
-        stop = next(stop for stop in stops if stop >= happening.id)
+        stop = min(stop for stop in (*stops, until) if stop >= happening.id)
         drive(run, happening, happening.at, world, until=stop)
         _compare(run, by_id)
         run.clear_changes()

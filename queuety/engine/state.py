@@ -75,7 +75,11 @@ class Layer(Delta):
         self.writes, self.dropped, self.size = {}, (), 0
 
     def discard(self, parts: Parts, keep: Iterable[Shelf] = ()) -> None:
-        kept = {shelf.key for shelf in keep}
+        """Drop its shelves, but for those of the layer that it is a snapshot of."""
+        kept = set()
+        for shelf in keep:
+            shelf.pinned = False
+            kept.add(shelf.key)
         for shelf in self.shelves:
             if shelf.key not in kept:
                 parts.drop(shelf.key)

@@ -22,7 +22,6 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects import postgresql
 from sqlalchemy.dialects.postgresql.base import PGDialect
-
 from sqlalchemy.exc import DBAPIError
 
 from queuety.store.dialect import Dialect, Fault, Session
@@ -48,7 +47,9 @@ _PROBE = "SELECT pg_backend_pid(), current_setting('synchronous_commit')"
 class PostgreSQL(Dialect):
     has_row_locks = True
     begin_reading = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-    has_table = "SELECT 1 WHERE to_regclass('queuety_version') IS NOT NULL"
+    has_table = (
+        "SELECT 1 FROM pg_class WHERE relname = 'queuety_version' AND pg_table_is_visible(oid)"
+    )
     errors = (psycopg.Error, DBAPIError)
     sql = PGDialect(paramstyle="pyformat")  # type: ignore[no-untyped-call]
 

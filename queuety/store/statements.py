@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from sqlalchemy import ColumnElement, Table, Text, bindparam, literal_column
+from sqlalchemy import ColumnElement, Table, Text, bindparam, literal_column, select, true
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
@@ -89,6 +89,30 @@ def _among_on_postgresql(element: Among, compiler: SQLCompiler, **options: Any) 
     # With ARRAY, a subquery that locks a limited number of rows is sure to run only once.
     column, values = (compiler.process(clause, **options) for clause in element.clauses)
     return f"{column} = ANY({array(values, 'text') if element.listed else 'ARRAY' + values})"
+
+
+class _Spread(FunctionElement[Any]):
+    inherit_cache = True
+
+
+def gathered(rows: Any, ids: Any) -> Any:
+    """Select all the ids that the subquery `ids` gives for each of `rows`.
+
+    Unlike a join, it is planned the same way whatever the table's statistics say.
+    """
+    spread = _Spread(ids.correlate(rows).scalar_subquery()).table_valued("value", name="value")
+    return select(spread.c.value).select_from(rows.join(spread, true()))
+
+
+@compiles(_Spread)
+def _spread(element: _Spread, compiler: SQLCompiler, **options: Any) -> str:
+    subquery = compiler.process(element.clauses, **options)
+    return f"json_each((SELECT json_group_array(id) FROM {subquery}))"
+
+
+@compiles(_Spread, "postgresql")
+def _spread_on_postgresql(element: _Spread, compiler: SQLCompiler, **options: Any) -> str:
+    return f"unnest(ARRAY{compiler.process(element.clauses, **options)})"
 
 
 def array(parameter: str, kind: str) -> str:

@@ -79,7 +79,7 @@ class Writer:
         levels: dict[str, Halt] = {}
         halts = {run.id: run.halt for run in changed if run.halt}
         if halts:
-            for (id,) in self.transaction.all(tasks.ids_of_runs, runs=list(halts)):
+            for (id,) in self.transaction.all(tasks.ids_of_runs, ids=list(halts)):
                 levels[id] = halts[id.partition(":")[0]]
         for run in changed:
             for ticket in run.cancelled:

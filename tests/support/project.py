@@ -11,6 +11,8 @@ import time
 import uuid
 from contextlib import contextmanager, suppress
 
+from sqlalchemy import create_engine
+
 from queuety import Queuety
 from queuety.worker.settings import Settings
 
@@ -43,6 +45,17 @@ def eventually(condition, timeout=60):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.02)
     return value
+
+
+@contextmanager
+def engine_for(db):
+    """The application's own engine."""
+    url = db.replace("postgresql:", "postgresql+psycopg:") if "://" in db else f"sqlite:///{db}"
+    engine = create_engine(url)
+    try:
+        yield engine
+    finally:
+        engine.dispose()
 
 
 class Clock:
@@ -120,7 +133,7 @@ class Project:
 
     def cli(self, *arguments, **options):
         return subprocess.run(
-            **self._command(arguments), capture_output=True, timeout=100, **options
+            **self._command(arguments) | options, capture_output=True, timeout=100
         )
 
     def spawn(self, *arguments):

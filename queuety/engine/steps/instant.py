@@ -24,12 +24,13 @@ class UnsetFrame(Frame, tag="unset"):
 
 class StopFrame(Frame, tag="stop"):
     def enter(self, run: Run, strand: Strand, step: Stop) -> Move:
+        strand.frames.pop()
+        run.record("step_completed", of=self.ticket)
         # The branch that stops the run counts as finished, so its writes are kept.
         while parent := run.parent_of(strand):
             if isinstance(group := parent.frames[-1], ParallelFrame):
                 group.merge(run, parent, strand)
             strand = parent
-        run.record("step_completed", of=self.ticket)
         run.ends.append(StrandEnd(strand, stops_run=True))
         return None
 

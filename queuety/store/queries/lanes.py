@@ -6,7 +6,7 @@ from sqlalchemy import bindparam, delete, func, select, update
 
 from queuety.store.queries.survey import distinct
 from queuety.store.queries.tasks import is_
-from queuety.store.statements import Among, Put, Query, fixed, listed
+from queuety.store.statements import Among, Put, Query, fixed, gathered, listed
 from queuety.store.tables import starts, tasks
 
 count_starts = Put(starts, ("scope", "until", "count"), add=("count",))
@@ -64,15 +64,15 @@ def next_limited() -> Any:
 @Query
 def unpark() -> Any:
     """Make the first `limit` limited tasks of each lane ready, in one line."""
-    lanes, found, chosen = listed("lanes"), tasks.alias("found"), tasks.alias("chosen")
+    lanes, found = listed("lanes"), tasks.alias("found")
     waiting = (
         (found.c.lane == lanes.c.value)
         & is_("limited", found)
         & (found.c.line == bindparam("in_line"))
     )
     first = select(found.c.id).where(waiting).order_by(found.c.priority, found.c.due)
-    first = first.limit(bindparam("limit")).with_for_update(skip_locked=True).correlate(lanes)
-    ids = select(chosen.c.id).select_from(lanes).join(chosen, Among(chosen.c.id, first))
+    first = first.limit(bindparam("limit")).with_for_update(skip_locked=True)
+    ids = gathered(lanes, first)
     ready = update(tasks).where(Among(tasks.c.id, ids)).values(status=fixed("ready"))
     return ready.returning(tasks.c.priority, tasks.c.due)
 

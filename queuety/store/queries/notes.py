@@ -18,6 +18,11 @@ def of_run() -> Any:
 
 
 @Query
+def of_task() -> Any:
+    return of_run.build().where(notes.c.ticket + fixed(0) == bindparam("task"))
+
+
+@Query
 def chunks_of_task() -> Any:
     wanted = (notes.c.run_id == bindparam("run")) & (notes.c.ticket == bindparam("of"))
     return select(notes.c.body).where(wanted, notes.c.kind == fixed("chunk")).order_by(notes.c.id)

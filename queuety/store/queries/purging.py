@@ -5,8 +5,8 @@ from typing import Any
 from sqlalchemy import Table, bindparam, delete, exists, select
 
 from queuety.store.queries.runs import LIVE
-from queuety.store.queries.tasks import of_run
-from queuety.store.statements import Among, Query, fixed, listed
+from queuety.store.queries.tasks import of_listed_runs, of_run
+from queuety.store.statements import Among, Query, fixed
 from queuety.store.tables import artifacts, keys, mail, notes, parts, runs, tasks, timeline
 
 
@@ -53,12 +53,7 @@ def _by_column(table: Table, column: str) -> Query:
 
 
 def _by_range(table: Table) -> Query:
-    def build() -> Any:
-        ids, found = listed("ids"), table.alias("found")
-        owned = select(found.c.id).select_from(ids).join(found, of_run(ids.c.value, found))
-        return delete(table).where(Among(table.c.id, owned))
-
-    return Query(build)
+    return Query(lambda: delete(table).where(Among(table.c.id, of_listed_runs(table))))
 
 
 drop_everything = (

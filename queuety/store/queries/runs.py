@@ -102,7 +102,8 @@ def page(by: frozenset[str]) -> Query:
     """Newest first, from just before an id, filtered by some of name, status, kind and parent."""
 
     def build() -> Any:
-        statement = _loading().where(runs.c.id < bindparam("before"))
+        id = runs.c.id + fixed("") if "parent_id" in by else runs.c.id
+        statement = _loading().where(id < bindparam("before"))
         # Of name and status, one is searched by its index; joining text to the other hides it.
         status = runs.c.status + fixed("") if {"name", "common"} <= by else runs.c.status
         name = runs.c.name + fixed("") if "status" in by and "common" not in by else runs.c.name
@@ -114,7 +115,7 @@ def page(by: frozenset[str]) -> Query:
             "parent_id": runs.c.parent_id == bindparam("parent_id"),
         }
         statement = statement.where(*(each for key, each in conditions.items() if key in by))
-        return statement.order_by(runs.c.id.desc()).limit(bindparam("limit"))
+        return statement.order_by(id.desc()).limit(bindparam("limit"))
 
     return Query(build)
 

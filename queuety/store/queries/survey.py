@@ -27,10 +27,13 @@ def _first(statement: Any, limit: Any = None) -> Any:
 
 def distinct(column: Any, *conditions: Any, name: str) -> Any:
     """A column's values, found by hopping through an index instead of reading all of it."""
-    values = select(select(func.min(column)).where(*conditions).scalar_subquery().label("value"))
-    hops = values.cte(name, recursive=True)
-    following = select(func.min(column)).where(*conditions, column > hops.c.value)
-    return hops.union_all(select(following.scalar_subquery()).where(hops.c.value.is_not(None)))
+
+    def first(*more: Any) -> Any:
+        ordered = select(column).where(*conditions, *more).order_by(column)
+        return ordered.limit(fixed(1)).scalar_subquery()
+
+    hops = select(first().label("value")).cte(name, recursive=True)
+    return hops.union_all(select(first(column > hops.c.value)).where(hops.c.value.is_not(None)))
 
 
 def _heads() -> Any:

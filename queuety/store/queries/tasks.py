@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import bindparam, delete, exists, func, null, select, update
 
-from queuety.store.statements import Among, Drop, Put, Query, fixed, listed
+from queuety.store.statements import Among, Drop, Put, Query, fixed, gathered, listed
 from queuety.store.tables import tasks, workers
 
 COLUMNS = (
@@ -34,9 +34,9 @@ def of_run(run_id: Any, table: Any = tasks) -> Any:
     return (table.c.id > run_id.concat(fixed(":"))) & (table.c.id < run_id.concat(fixed(";")))
 
 
-def _of_listed_runs() -> Any:
-    runs, found = listed("runs"), tasks.alias("found")
-    return select(found.c.id).select_from(runs).join(found, of_run(runs.c.value, found))
+def of_listed_runs(table: Any) -> Any:
+    runs, found = listed("ids"), table.alias("found")
+    return gathered(runs, select(found.c.id).where(of_run(runs.c.value, found)))
 
 
 def _held_by_worker() -> Any:
@@ -108,7 +108,7 @@ def take_timers() -> Any:
 
 @Query
 def ids_of_runs() -> Any:
-    return _of_listed_runs()
+    return of_listed_runs(tasks)
 
 
 @Query

@@ -1,0 +1,109 @@
+import pytest
+
+from queuety import Refused
+from tests.support.project import eventually
+
+SAGA = """
+def do(name): return {"last": name}
+def undo(last):
+    if last == "b" and marks("undo-breaks") and not marks("mended"):
+        raise queuety.PermanentError("can't undo")
+    mark("log", f"undo {last}")
+def note(text): mark("log", text)
+def explode():
+    if not marks("mended"): raise queuety.PermanentError("boom")
+def slow():
+    mark("executing")
+    hold_until("release")
+    mark("log", "effect")
+    return {"last": "slow"}
+"""
+
+WORKFLOW = """
+workflow: w
+steps:
+  - {call: app:do, with: {name: a}, compensate: [{call: app:undo}]}
+  - {call: app:do, with: {name: b}, compensate: [{call: app:undo}]}
+  - {call: app:explode, compensate: [{call: app:note, with: {text: never}}]}
+on_failure: [{call: app:note, with: {text: "failure {{ error.message }}"}}]
+finally: [{call: app:note, with: {text: "finally {{ run.status }}"}}]
+"""
+
+
+def test_compensations_run_newest_first_each_on_its_own_state(project):
+    project.apply(WORKFLOW, SAGA)
+    run = project.finish("w")
+    assert project.marks("log") == ["undo b", "undo a", "failure boom", "finally failed"]
+    assert (run.status, run.compensation) == ("failed", "completed")
+    with pytest.raises(Refused, match="compensated"):
+        project.q.retry(run.id)
+
+
+def test_a_failed_compensation_lets_the_rest_run_and_retry_repeats_it(project):
+    project.apply(WORKFLOW, SAGA)
+    project.mark("undo-breaks")
+    run = project.finish("w")
+    assert (run.compensation, run.cleanup_error.message) == ("failed", "can't undo")
+    project.mark("mended")
+    project.q.retry(run.id)
+    project.drain()
+    run = project.q.status(run.id)
+    assert project.marks("log") == ["undo a", "failure boom", "finally failed", "undo b"]
+    assert (run.status, run.compensation, run.can_retry) == ("failed", "completed", False)
+
+
+def test_without_compensate_on_failure_a_failed_run_is_left_for_retry(project):
+    project.apply(WORKFLOW + "compensate_on_failure: false", SAGA)
+    run = project.finish("w")
+    project.mark("mended")
+    project.q.retry(run.id)
+    project.drain()
+    assert project.marks("log") == ["failure boom", "finally failed", "finally completed"]
+
+
+def test_cancel_awaits_an_executing_handler_and_then_undoes_it(project):
+    project.apply("{workflow: w, steps: [{call: app:slow, compensate: [{call: app:undo}]}]}", SAGA)
+    run = project.q.dispatch("w")
+    with project.working():
+        eventually(lambda: project.marks("executing"))
+        assert project.q.cancel(run).waiting_for == [{"kind": "handlers"}]
+        project.mark("release")
+        assert project.q.wait(run, 60).status == "cancelled"
+    assert project.marks("log") == ["effect", "undo slow"]
+
+
+def test_a_step_that_timed_out_is_undone_once_its_handler_has_stopped(project):
+    project.apply(
+        """
+        workflow: w
+        steps:
+          - {call: app:slow, timeout: 100ms, max_attempts: 1, compensate: [{call: app:undo}]}
+        """,
+        SAGA,
+    )
+    run = project.q.dispatch("w", {"last": "unknown"})
+    with project.working():
+        eventually(lambda: project.q.status(run).ending == "failed")
+        project.mark("release")
+        assert project.q.wait(run, 60).error.type == "Timeout"
+    assert project.marks("log") == ["effect", "undo unknown"]
+
+
+def test_the_loser_of_a_race_is_undone_if_its_result_still_comes(project):
+    project.apply(
+        """
+        workflow: w
+        steps:
+          - {need: any, parallel: [{call: app:slow, compensate: [{call: app:undo}]}, {wait_for: win}]}
+          - wait_for: never
+        """,
+        SAGA,
+    )
+    run = project.q.dispatch("w")
+    with project.working():
+        eventually(lambda: project.marks("executing"))
+        project.q.send(run, "win")
+        project.q.cancel(run)
+        project.mark("release")
+        assert project.q.wait(run, 60).state == {}
+    assert project.marks("log") == ["effect", "undo slow"]

@@ -1,0 +1,231 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from queuety import EventRefused
+from tests.support.project import eventually
+
+SESSION = """
+machine: session
+on: {abort: gone}
+states:
+  idle:
+    defer: [feedback]
+    on: {message: planning}
+  planning:
+    action: app:Plan
+    on: {planned: review, ping: {set: {pinged: true}, interrupt: true}}
+    on_error: {to: idle, set: {problem: "{{ error.type }}"}}
+  review:
+    on:
+      approve:
+        - {to: done, guard: app:Approved, with: {least: 2}, save_as: review}
+        - {to: idle, if: event_payload.votes == 0}
+      feedback: {save_as: feedback}
+    after:
+      - {delay: 24h, set: {reminded: true}}
+      - {delay: 48h, to: gone}
+  done: {terminal: completed}
+  gone: {terminal: cancelled}
+"""
+HANDLERS = """
+class Plan:
+    def handle(self, state, event, event_payload, payload):
+        mark("planning")
+        if event_payload.get("hold"): hold_until("release")
+        if event_payload.get("break"): raise queuety.PermanentError
+        return {"plan": [event, event_payload, payload], "_event": "planned"}
+class Approved:
+    def allows(self, state, event_payload, event, payload):
+        mark("guard")
+        return event_payload["votes"] >= payload["least"]
+"""
+
+
+@pytest.fixture
+def session(project):
+    project.apply(SESSION, HANDLERS)
+    return project.q.dispatch("session")
+
+
+def review(project, session):
+    project.q.send(session, "message")
+    project.drain()
+    assert project.q.status(session).available_events == ["abort", "approve", "feedback"]
+
+
+def test_events_sent_back_to_back_complete_it_once_a_worker_runs(project, session):
+    sent = [
+        project.q.send(session, "message", {"a": 1}),
+        project.q.send(session, "approve", {"votes": 2}),
+    ]
+    assert [(each.outcome, each.current_state) for each in sent] == [
+        ("applied", "planning"),
+        ("held", "planning"),
+    ]
+    project.drain()
+    assert project.q.status(session).output == {
+        "plan": ["message", {"a": 1}, {}],
+        "review": {"votes": 2},
+    }
+
+
+def test_a_refusal_names_the_cause_and_the_valid_events_and_changes_nothing(project, session):
+    review(project, session)
+    before = project.q.status(session)
+    for event, payload, cause in (
+        ("approve", {"votes": 1}, "condition does not hold"),
+        ("approve", {}, "KeyError"),
+        ("message", {}, "no such event"),
+        ("aprove", {}, "Did you mean 'approve'"),
+    ):
+        with pytest.raises(EventRefused, match=f"{cause}.*Valid events: abort, approve, feedback"):
+            project.q.send(session, event, payload)
+    after = project.q.status(session)
+    assert (after.state, after.waiting_for) == (before.state, before.waiting_for)
+    assert project.q.send(session, "approve", {"votes": 0}).current_state == "idle"
+
+
+def test_a_held_event_that_is_refused_later_is_in_the_timeline(project, session):
+    project.q.send(session, "message")
+    assert project.q.send(session, "message").outcome == "held"
+    project.drain()
+    assert [event.outcome for event in project.q.trace(session).events] == ["applied", "refused"]
+
+
+def test_a_deferred_event_waits_for_a_later_state(project, session):
+    assert project.q.send(session, "feedback", {"text": "hi"}).outcome == "held"
+    review(project, session)
+    assert project.q.status(session).state["feedback"] == {"text": "hi"}
+
+
+def test_an_event_that_expects_a_state_is_never_held(project, session):
+    with pytest.raises(EventRefused, match="not 'review'"):
+        project.q.send(session, "approve", {"votes": 2}, expect_state="review")
+    project.q.send(session, "message", expect_state="idle")
+    with pytest.raises(EventRefused, match="still queued or running"):
+        project.q.send(session, "planned", expect_state="planning")
+    assert project.q.status(session).held_events == 0
+
+
+def test_an_interrupt_is_taken_at_once_and_only_leaving_cancels_the_action(project, session):
+    project.q.send(session, "message", {"hold": True})
+    with project.working():
+        eventually(lambda: project.marks("planning"))
+        assert project.q.send(session, "ping").outcome == "applied"
+        assert project.q.status(session).waiting_for[0].status == "running"
+        assert project.q.send(session, "abort").current_state == "gone"
+        project.mark("release")
+        eventually(lambda: "late_result" in project.kinds(session))
+    run = project.q.status(session)
+    assert (run.status, run.state) == ("cancelled", {"pinged": True})
+
+
+def test_timers_fire_once_and_end_with_their_state(project):
+    project.freeze_clock()
+    project.apply(SESSION, HANDLERS)
+    left, stays = project.q.dispatch_many("session", [{}, {}])
+    review(project, left)
+    review(project, stays)
+    project.q.send(left, "approve", {"votes": 0})
+    project.advance(100 * 3600)
+    assert project.q.status(left).current_state == "idle"
+    assert (project.q.status(stays).status, project.q.status(stays).state["reminded"]) == (
+        "cancelled",
+        True,
+    )
+
+
+def test_a_failed_action_takes_on_error(project, session):
+    project.q.send(session, "message", {"break": True})
+    project.drain()
+    run = project.q.status(session)
+    assert (run.current_state, run.state) == ("idle", {"problem": "PermanentError"})
+
+
+def test_two_racing_senders_are_decided_one_after_the_other(project, session):
+    review(project, session)
+
+    def approve(_):
+        try:
+            return project.q.send(session, "approve", {"votes": 2}).outcome
+        except EventRefused:
+            return "refused"
+
+    with ThreadPoolExecutor(4) as pool:
+        assert sorted(pool.map(approve, range(4))) == ["applied", "refused", "refused", "refused"]
+    assert len(project.marks("guard")) == 1
+
+
+def test_a_guard_that_the_sender_cannot_import_is_left_to_a_worker(project, session):
+    from queuety.handlers.loading import load
+
+    review(project, session)
+    project.q._loader = lambda name, method: load("not_installed:here", method)
+    assert project.q.send(session, "approve", {"votes": 2}).outcome == "held"
+    project.drain()
+    assert project.q.status(session).status == "completed"
+
+
+def test_an_action_whose_event_is_not_allowed_fails_the_machine_until_retry(project):
+    project.apply(
+        """
+        machine: m
+        states:
+          working: {action: app:answer, on: {good: done}}
+          done: {terminal: completed}
+        """,
+        "def answer(event, event_payload): return 'good' if marks('mended') else f'{event}{event_payload}'",
+    )
+    run = project.finish("m")
+    assert "'None{}' is not allowed" in run.error.message
+    project.mark("mended")
+    project.q.retry(run.id)
+    project.drain()
+    assert project.q.status(run.id).status == "completed"
+
+
+def test_an_action_can_be_any_step_and_a_transition_can_start_and_send(project):
+    project.apply("""
+        machine: m
+        states:
+          working:
+            action:
+              - parallel: [{workflow: leaf}, {set: {b: 2}}]
+              - {repeat: [{set: {n: "{{ iteration }}"}}], until: iteration == 1}
+            on_done: {to: waiting, steps: [{start: answerer, save_as: helper}]}
+          waiting:
+            on: {answer: {to: done, set: {answer: "{{ event_payload.value }}"}}}
+          done: {terminal: completed}
+        output: {all: "{{ [state.a, state.b, state.n, state.answer] }}"}
+        ---
+        {workflow: leaf, steps: [{set: {a: 1}}]}
+        ---
+        {workflow: answerer, steps: [{send: answer, target: "{{ run.parent_id }}", with: {value: 42}}]}
+    """)
+    run = project.finish("m")
+    assert run.output == {"all": [1, 2, 1, 42]}
+    assert [visit.name for visit in project.q.trace(run.id).groups] == [
+        "working",
+        "waiting",
+        "done",
+    ]
+
+
+def test_thousands_of_held_events_are_decided_in_order(local_project):
+    local_project.apply(
+        """
+        machine: m
+        states:
+          busy: {action: app:nothing, on_done: counting}
+          counting:
+            on: {next: {if: event_payload.n == state.n, set: {n: "{{ state.n + 1 }}"}}, end: done}
+          done: {terminal: completed}
+        """,
+        "def nothing(): pass",
+    )
+    run = local_project.q.dispatch("m", {"n": 0})
+    for n in range(2600):
+        local_project.q.send(run, "next", {"n": n})
+    local_project.drain()
+    assert local_project.q.status(run).state == {"n": 2600}

@@ -1,0 +1,227 @@
+"""Plays the workers, the senders and the operators, in any order, against real turns."""
+
+from collections import Counter
+
+from sqlalchemy import bindparam, select, update
+
+from queuety import QueuetyError
+from queuety.client.revisions import Revision, keep
+from queuety.engine import inputs
+from queuety.engine.codec import decode_input
+from queuety.engine.history import Fold, lineage
+from queuety.engine.invocation import invocation
+from queuety.engine.replay import replay
+from queuety.engine.scope import state_of
+from queuety.store import tables
+from queuety.store.queries import catalog, tasks
+from queuety.store.statements import Query, fixed
+from queuety.turn.loading import Reader
+from queuety.turn.names import split_task_id
+from queuety.turn.turn import Turn
+from queuety.values import dumps, loads
+from tests.simulation.definitions import EVENTS, KEYS
+from tests.support.project import Clock
+
+T = tables.tasks.c
+_tasks = Query(lambda: select(T.id, T.strand, T.status, T.due).order_by(T.id))
+_mail = Query(lambda: select(tables.mail.c.run_id).order_by(tables.mail.c.id))
+_claim = Query(
+    lambda: (
+        update(tables.tasks)
+        .where(T.id == bindparam("task"))
+        .values(status=fixed("running"), worker=fixed("w"))
+    )
+)
+
+
+class World:
+    def __init__(self, q, random):
+        self.q, self.random = q, random
+        self.clock = q.database.dialect.clock = Clock(1_800_000_000.0)
+        self.executing = {}  # task id: its invocation
+        self.delivered = []
+        self.seen = {}  # (run, ticket): the state that its handler got
+        self.rewound = set()
+
+    def publish(self, documents):
+        revisions = [Revision(loads(dumps(document)), {}, "", None) for document in documents]
+
+        def store(transaction):
+            keep(transaction, revisions)
+            names = [(each.model.name, each.id, each.model.kind) for each in revisions]
+            transaction.write([(catalog.point_names, names)])
+
+        self.q.database.prepare(create=True)
+        self.q.database.write(store)
+
+    def moves(self, faults):
+        """All that could happen next, short of time passing."""
+        rows, mail = self.q.database.read(lambda tx: (tx.all(_tasks), tx.all(_mail)))
+        moves = [(self.deliver, id) for (id,) in mail[:3]]
+        moves += [(self.finish, id, faults) for id in self.executing]
+        for id, strand, status, due in rows:
+            if status == "ready":
+                moves.append((self.claim, id, strand))
+            elif status != "running" and due <= self.clock.now:
+                moves.append((self.fire, id, strand))
+        return moves, [due for _, _, status, due in rows if status in ("timer", "retry")]
+
+    def step(self, faults):
+        moves, timers = self.moves(faults)
+        if timers and (not moves or self.random.random() < 0.03):
+            self.clock.now = max(self.clock.now, min(timers))
+        elif moves:
+            action, *arguments = self.random.choice(moves)
+            self.clock.now += 0.01
+            action(*arguments)
+        return bool(moves or timers)
+
+    def meddle(self, runs):
+        run, q = self.random.choice(runs), self.q
+        event = {
+            "event": self.random.choice(EVENTS),
+            "payload": self.random.choice([{}, {"n": 1}, {"n": 2}]),
+        }
+        entry = self.random.randint(1, q.status(run).last_entry)
+        actions = {
+            lambda: self.drive(
+                run, inputs.Event(**event, key=self.random.choice([None, None, "k"]))
+            ): 8,
+            lambda: self.drive(run, inputs.Event(**event, expect_state="s1")): 1,
+            lambda: self.repeat(): 3,
+            lambda: q.retry(run): 4,
+            lambda: q.pause(run): 1,
+            lambda: q.resume(run): 2,
+            lambda: q.cancel(run): 0.5,
+            lambda: self.rewind(run, entry): 0.7,
+            lambda: q.fork(run, entry): 0.3,
+        }
+        try:
+            self.random.choices(list(actions), list(actions.values()))[0]()
+        except QueuetyError as error:
+            if not str(error).startswith("Can't "):
+                raise
+
+    def rewind(self, run, entry):
+        self.rewound.add(run)
+        self.q.rewind(run, entry)
+
+    def drive(self, run_id, happening, before=lambda transaction: None):
+        def work(transaction):
+            turn = Turn(transaction)
+            run = turn.lock_one(run_id)
+            before(transaction)
+            turn.drive(run, happening)
+            turn.write()
+
+        self.q.database.write(work)
+
+    def claim(self, id, strand):
+        run_id, ticket = split_task_id(id)
+        self.q.database.write(lambda transaction: transaction.run(_claim, task=id))
+        wanted = self.q.database.read(lambda tx: invocation(Reader(tx).get(run_id), strand, ticket))
+        self.executing[id] = wanted or inputs.HandedBack(of=ticket, strand=strand)
+        if wanted and wanted.definition.kind == "workflow":
+            first = self.seen.setdefault((run_id, ticket), dict(wanted.state))
+            retried_after_cleanup = wanted.definition.cleans_up and "/" not in strand
+            assert first == dict(wanted.state) or retried_after_cleanup
+
+    def finish(self, id, faults):
+        call = self.executing.pop(id)
+        result = call if isinstance(call, inputs.HandedBack) else self.result(call, faults)
+        self.drive(id[:36], result, lambda tx: tx.all(tasks.finish, ids=[id], worker="w"))
+        if isinstance(result, inputs.Attempt) and not isinstance(result, inputs.Deferred):
+            self.delivered.append((id[:36], dumps(result)))
+
+    def result(self, call, faults):
+        address = {"of": call.ticket, "strand": call.strand}
+        attempt = {
+            **address,
+            "attempt": call.attempt,
+            "worker": "w",
+            "started_at": 1,
+            "finished_at": 2,
+        }
+        error = {"type": "Boom", "message": "boom", "traceback": None}
+        value = self.random.choice([self.random.random(), "y" * 5000])
+        outputs = [
+            None,
+            "go",
+            {self.random.choice(KEYS): value},
+            {"_event": self.random.choice(EVENTS), "a": 1},
+        ]
+        outputs = [True, True, False] if call.call.method == "allows" else outputs
+        good = inputs.Succeeded(**attempt, output=self.random.choice(outputs))
+        bad = [
+            inputs.Failed(**attempt, error=error),
+            inputs.Failed(**attempt, error=error, permanent=True),
+            inputs.Failed(**attempt, error=error, effect_unknown=True),
+            inputs.Deferred(**attempt, delay=2),
+            inputs.Lost(**address, worker="w", cause="died"),
+            inputs.HandedBack(**address),
+        ]
+        return self.random.choice(bad) if self.random.random() < faults else good
+
+    def repeat(self):
+        """A result that was recorded comes again."""
+        if fresh := [pair for pair in self.delivered if pair[0] not in self.rewound]:
+            run, text = self.random.choice(fresh)
+            self.drive(run, decode_input(text))
+
+    def fire(self, id, strand):
+        woke = inputs.Woke(of=split_task_id(id)[1], strand=strand)
+        self.drive(
+            id[:36], woke, lambda tx: tx.all(tasks.take_timers, ids=[id], now=self.clock.now)
+        )
+
+    def deliver(self, run_id):
+        def work(transaction):
+            turn = Turn(transaction)
+            turn.lock([run_id])
+            for run, happening in turn.take_mail([run_id]):
+                turn.drive(run, happening)
+            turn.write()
+
+        self.q.database.write(work)
+
+    def check_history(self, run_id):
+        """The fold and the replay agree with what is stored, and no step ended twice."""
+
+        def check(transaction):
+            reader = Reader(transaction)
+            run, entries = reader.get(run_id), list(reader.entries(run_id))
+            assert [entry["id"] for entry in entries] == list(range(1, run.seq + 1))
+            fold = Fold(run.definition)
+            for entry in fold.over(lineage(entries)):
+                if (seen := self.seen.get((run_id, entry["id"]))) and not run.definition.cleans_up:
+                    assert dict(fold.seen_by(entry["strand"])) == seen
+            assert fold.state == dict(state_of(run))
+            ends = Counter(e["of"] for e in lineage(entries) if e["kind"] == "step_completed")
+            assert max(ends.values(), default=1) == 1
+            again = replay(run.definition, entries, run.seq)
+            assert (again.status, dict(state_of(again))) == (run.status, fold.state)
+            if run.status == "completed" and not run.definition.cleans_up:
+                left = [key for key, _ in reader.scan_parts(run_id, "")]
+                kept = {shelf.key for shelf in run.position.state.shelves}
+                leaked = [
+                    key
+                    for key in left
+                    if key not in kept and not key.startswith(("event-key", "pile:output"))
+                ]
+                assert not leaked
+                assert (run.position.busy, run.position.strands) == (0, {})
+
+        self.q.database.read(check)
+        self.q.trace(run_id)
+
+    def check_at_rest(self, run_id):
+        """With no task, timer or mail left, a run has ended, or says what it waits for."""
+        status = self.q.status(run_id)
+        assert status.status != "running"
+        if status.status == "waiting":
+            kinds = {wait.kind for wait in status.waiting_for}
+            assert not kinds & {"task", "retry", "delay", "timer", "handlers"}
+            assert kinds & {"event", "runs", "for_each"} or status.available_events == []
+            for wait in status.waiting_for:
+                for other in wait.get("runs", ()):
+                    assert self.q.status(other).status in ("waiting", "paused")

@@ -1,0 +1,78 @@
+"""No statement on the path of a step may read a whole table that can be large."""
+
+import re
+
+from queuety.store.queries import lanes, notes, purging, runs, survey, tasks
+from queuety.store.statements import Query
+
+# These read what is bounded by the workers or the work in flight, or stop at a limit.
+BOUNDED = (
+    r"queuety_tasks_running|queuety_workers|queuety_mail\b|queuety_mail_pkey|queuety_definitions"
+)
+SCANS_ON_PURPOSE = {tasks.by_line, survey.lines_with_work, runs.live_family}
+QUERIES = {
+    f"{module.__name__.rpartition('.')[2]}.{name}": query
+    for module in (lanes, notes, purging, runs, survey, tasks)
+    for name, query in vars(module).items()
+    if isinstance(query, Query) and query not in SCANS_ON_PURPOSE
+}
+FILTERS = ["name", "status", "name status", "name status common", "parent_id"]
+QUERIES |= {f"page by {by}": runs.page(frozenset(by.split())) for by in FILTERS}
+QUERIES |= {f"purge {number}": query for number, query in enumerate(purging.drop_everything)}
+EXPECTED_INDEX = {
+    "tasks.claim": "queuety_tasks_ready",
+    "lanes.park": "queuety_tasks_lanes",
+    "lanes.unpark": "queuety_tasks_lanes",
+    "lanes.next_limited": "queuety_tasks_lanes",
+    "page by name": "queuety_runs_name",
+    "page by name status": "queuety_runs_status",
+    "page by name status common": "queuety_runs_name",
+    "page by parent_id": "queuety_runs_parent",
+}
+
+
+def sqlite_plan(transaction, sql):
+    parameters = dict.fromkeys(re.findall(r":(\w+)", sql))
+    rows = transaction.session.connection.execute(f"EXPLAIN QUERY PLAN {sql}", parameters)
+    lines = [row[3] for row in rows]
+    tables = r"(queuety_\w+|found|queued|chosen|parent|child)"
+    return "\n".join(lines), [line for line in lines if re.match(f"SCAN {tables}", line)]
+
+
+def postgresql_plan(transaction, sql):
+    names = list(dict.fromkeys(re.findall(r"%\((\w+)\)s", sql)))
+    numbered = re.sub(r"%\((\w+)\)s", lambda match: f"${names.index(match[1]) + 1}", sql)
+    connection = transaction.session.connection
+    connection.execute(f"PREPARE probe AS {numbered}", prepare=False)
+    arguments = f"({', '.join(['NULL'] * len(names))})" if names else ""
+    ((plan,),) = connection.execute(
+        f"EXPLAIN (FORMAT JSON) EXECUTE probe{arguments}", prepare=False
+    )
+    connection.execute("DEALLOCATE probe", prepare=False)
+
+    def scans(node):
+        if node["Node Type"] == "Limit" and "Index Only" in node["Plans"][0]["Node Type"]:
+            return  # it reads the index's first entries
+        if "Scan" in node["Node Type"] and "Relation Name" in node and "Index Cond" not in node:
+            yield node.get("Index Name", node["Relation Name"])
+        for child in node.get("Plans", ()):
+            yield from scans(child)
+
+    return str(plan), list(scans(plan[0]["Plan"]))
+
+
+def test_every_statement_goes_by_an_index(project):
+    """PostgreSQL may hold statistics of tables that were nearly empty, as a queue's often are."""
+    project.apply("{workflow: w, steps: [{call: app:f}]}", "def f(): pass")
+    project.finish("w")
+    database, faults = project.q.database, {}
+    explain = postgresql_plan if database.dialect.has_row_locks else sqlite_plan
+    if explain is postgresql_plan:
+        database.peek(lambda tx: tx.session.connection.execute("VACUUM ANALYZE"))
+    for name, query in QUERIES.items():
+        sql = database.dialect.compile(query)[0]
+        plan, scans = database.peek(lambda tx, sql=sql: explain(tx, sql))
+        scans = [scan for scan in scans if not re.search(BOUNDED, scan)]
+        if scans or EXPECTED_INDEX.get(name, "") not in plan:
+            faults[name] = scans or re.findall(r"queuety_\w+_\w+", plan)
+    assert faults == {}, "\n".join(map(str, faults.items()))
