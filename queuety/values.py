@@ -53,6 +53,12 @@ def to_json(value: object, name: str = "value") -> Json:
         raise NotJson(printable(f"{name}{path} {unfit.reason}")) from None
 
 
+def check_depth(value: Json) -> None:
+    text = encode(value)
+    if text.count(b"[") + text.count(b"{") > MAX_DEPTH:
+        to_json(value)
+
+
 def _convert(value: Any, depth: int) -> Json:
     kind = type(value)
     if kind is str:

@@ -23,7 +23,7 @@ from queuety.worker.rules import change_rules
 class Application:
     def __init__(self, report: Report, prune: bool) -> None:
         self.report, self.prune = report, prune
-        self.new = revisions_in(report)
+        self.new = revisions_in(report, report.documents)
         self.old: dict[str, DefinitionInfo] = {}
         self._older: dict[str, Counter[Any]] = {}  # by name, the live runs of each older definition
         for revision in self.new.values():

@@ -3,11 +3,15 @@
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from queuety.client.publishing import DEFAULT_FOLDER, PathLike, Publishing
 from queuety.client.revisions import Revision, revisions_in
 from queuety.definitions.model import Definition
 from queuety.errors import InvalidDefinition, InvalidInput, NotFound, did_you_mean
+
+if TYPE_CHECKING:
+    from queuety.lint import Report
 
 
 @dataclass
@@ -30,33 +34,25 @@ def find_definition(client: Publishing, target: PathLike, import_handlers: bool 
                     f"{error}{did_you_mean(name, files)}" if files else str(error)
                 ) from None
             path = files[name]
-    revisions = _read(client, path, import_handlers)
-    runnable = [
-        each for each, revision in revisions.items() if isinstance(revision.model, Definition)
-    ]
-    if not runnable:
+    report = _check(client, path, import_handlers)
+    own = [each.name for each in report.documents if each.kind != "resources"]
+    if not own:
         raise InvalidInput(f"{path} holds no workflow and no machine.")
-    callees = {callee for each in runnable for callee in revisions[each].model.callees}
-    name = name or next((each for each in runnable if each not in callees), runnable[0])
-    found, wanted = Found(revisions[name].model), [name]
-    beside = _files_in(path.parent) if callees else {}
-    while wanted:
-        if (each := wanted.pop()) not in revisions and each in beside:
-            revisions |= _read(client, beside[each], import_handlers)
-        if each in revisions and each not in found.unapplied:
-            found.unapplied[each] = revisions[each]
-            wanted += revisions[each].model.callees
-    return found
+    revisions = revisions_in(report, [*report.nearby, *report.documents])
+    runnable = {key: each for key, each in revisions.items() if each.model.kind != "resources"}
+    callees = {callee for each in own for callee in runnable[each].model.callees}
+    name = name or next((each for each in own if each not in callees), own[0])
+    return Found(runnable[name].model, runnable)
 
 
-def _read(client: Publishing, file: Path, import_handlers: bool) -> dict[str, Revision]:
+def _check(client: Publishing, file: Path, import_handlers: bool) -> "Report":
     """What a file starts may be beside it, or be applied."""
     try:
-        return revisions_in(client._check([file], None, import_handlers))
+        return client._check([file], None, import_handlers)
     except InvalidDefinition:
         if not (applied := client._applied()):
             raise
-    return revisions_in(client._check([file], applied, import_handlers))
+    return client._check([file], applied, import_handlers)
 
 
 def _files_in(folder: Path) -> dict[str, Path]:

@@ -13,6 +13,7 @@ from queuety.store.transaction import Transaction
 from queuety.values import JsonObject, dumps
 
 if TYPE_CHECKING:
+    from queuety.definitions.documents import Document
     from queuety.lint import Report
 
 
@@ -37,12 +38,12 @@ class Revision:
         return (self.id, model.name, model.kind, dumps(model.version), model.hash, *texts, now)
 
 
-def revisions_in(report: Report) -> dict[str, Revision]:
+def revisions_in(report: Report, documents: list[Document]) -> dict[str, Revision]:
     return {
         each.name: Revision(
             each.content, dict(report.configs.get(each.name, {})), each.source, each.description
         )
-        for each in report.documents
+        for each in documents
     }
 
 

@@ -13,7 +13,7 @@ from queuety.engine.run import Run
 from queuety.engine.state import Layer, view
 from queuety.errors import LimitExceeded
 from queuety.times import iso
-from queuety.values import Json, JsonObject, encode
+from queuety.values import Json, JsonObject, check_depth, encode
 
 EVENT_KEYS = ("_event", "_event_payload")
 
@@ -91,7 +91,10 @@ def scope_for(run: Run, strand: Strand, expression: Expression, **more: Json) ->
 
 
 def evaluate(run: Run, strand: Strand, expression: Expression, **more: Json) -> Json:
-    return expression.evaluate(scope_for(run, strand, expression, **more))
+    value = expression.evaluate(scope_for(run, strand, expression, **more))
+    if isinstance(value, dict | list) and not expression.is_constant:
+        check_depth(value)  # a loop could otherwise wrap a value until it can't be stored
+    return value
 
 
 def holds(run: Run, strand: Strand, expression: Expression, **more: Json) -> bool:

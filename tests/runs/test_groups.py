@@ -204,3 +204,10 @@ def test_what_is_stored_does_not_grow_with_the_state_times_the_steps(project):
     sizes = [Query(lambda c=c: select(func.sum(func.length(c)))) for c in columns]
     assert run.state["size"] == 200_000
     assert sum(project.q.database.read(lambda tx: [tx.first(size)[0] for size in sizes])) < 600_000
+
+
+def test_a_loop_cannot_nest_the_state_without_end(local_project):
+    local_project.apply(
+        """{workflow: w, steps: [{repeat: [{set: {a: ["{{ state.a }}"]}}], until: not state.a}]}"""
+    )
+    assert "nested over 100 levels" in local_project.finish("w", {"a": 1}).error.message

@@ -51,8 +51,6 @@ def postgresql_plan(transaction, sql):
     connection.execute("DEALLOCATE probe", prepare=False)
 
     def scans(node):
-        if node["Node Type"] == "Limit" and "Index Only" in node["Plans"][0]["Node Type"]:
-            return  # it reads the index's first entries
         if "Scan" in node["Node Type"] and "Relation Name" in node and "Index Cond" not in node:
             yield node.get("Index Name", node["Relation Name"])
         for child in node.get("Plans", ()):

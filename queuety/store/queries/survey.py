@@ -32,7 +32,7 @@ def distinct(column: Any, *conditions: Any, name: str) -> Any:
         ordered = select(column).where(*conditions, *more).order_by(column)
         return ordered.limit(fixed(1)).scalar_subquery()
 
-    hops = select(first().label("value")).cte(name, recursive=True)
+    hops = select(first(column >= fixed("")).label("value")).cte(name, recursive=True)
     return hops.union_all(select(first(column > hops.c.value)).where(hops.c.value.is_not(None)))
 
 
