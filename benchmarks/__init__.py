@@ -1,0 +1,1 @@
+"""Measures queuety: against its peers, across its features, and under faults."""
