@@ -39,15 +39,15 @@ class Progress:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._done.set()
-        if self._run:
+        if self._thread.is_alive():
+            self._done.set()
             self._thread.join()
             self._report()
 
     def start(self, run: str) -> None:
+        self._run = run
         say(f"Run {run}")
         self._thread.start()
-        self._run = run
 
     def _watch(self) -> None:
         while not self._done.wait(_POLL):
@@ -66,10 +66,8 @@ class Progress:
             if self._is_shown(entry):
                 at, kind = entry.get("finished_at", entry.at), entry.kind.removeprefix("step_")
                 text = escape(f"{kind.replace('_', ' '):9} {self._narrator.describe(entry)}")
-                yield (
-                    at,
-                    f"{clock(at)}  {text if is_failure(entry) else clip(text, _WIDTH)}".strip(),
-                )
+                shown = text if is_failure(entry) else clip(text, _WIDTH)
+                yield at, f"{clock(at)}  {shown}".rstrip()
 
     def _new_notes(self) -> Iterator[tuple[str, str]]:
         for note in self._q.follow(self._run, after=self._last_note, timeout=0):

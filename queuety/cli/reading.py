@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from io import StringIO
 from typing import NoReturn
 
 import click
@@ -12,14 +13,16 @@ from queuety.values import MAX_DEPTH, Json, JsonObject
 MAX_PAYLOAD_MIB = 32
 MAX_FILE_MIB = 256  # of an `--each` file or an export
 
+_PAYLOAD_HINT = """ Write it as '{"id": 1}', or name a file with @FILE."""
+_LINES_HINT = " Each line must hold one whole JSON object."
+
 
 def read_payload(option: str | None) -> Json:
     if option is None:
         return None
     if option == "-" or option.startswith("@"):
         return read_json(option.removeprefix("@"), MAX_PAYLOAD_MIB)
-    hint = """ Write it as '{"id": 1}', or name a file with @FILE."""
-    return _parse(option, "--payload", hint=hint)
+    return _parse(option, "--payload", hint=_PAYLOAD_HINT)
 
 
 def read_json(path: str, max_mib: int = MAX_FILE_MIB) -> Json:
@@ -29,10 +32,10 @@ def read_json(path: str, max_mib: int = MAX_FILE_MIB) -> Json:
 def read_json_lines(path: str) -> dict[str, Json]:
     """Each line's value, under the label that an error about it should use."""
     values, name = {}, _name_of(path)
-    for number, line in enumerate(_read_text(path, MAX_FILE_MIB).split("\n"), start=1):
-        if line.strip():
+    for number, line in enumerate(StringIO(_read_text(path, MAX_FILE_MIB), newline=None), start=1):
+        if line := line.rstrip():
             source = f"{name}, line {number}"
-            if (value := _parse(line, source, is_line=True)) is None:
+            if (value := _parse(line, source, is_line=True, hint=_LINES_HINT)) is None:
                 raise InvalidInput(f"{source} is null. Write {{}} for an empty payload.")
             values[f"{source}: payload"] = value
     return values
@@ -74,7 +77,8 @@ def _parse(text: str, source: str, *, is_line: bool = False, hint: str = "") -> 
         return _DECODER.decode(text)
     except json.JSONDecodeError as error:
         place = f"{'' if is_line else f'line {error.lineno}, '}column {error.colno}"
-        fault = f"is not valid JSON: {error.msg.removesuffix(' at')} at {place}.{hint}"
+        found = repr(rest) if (rest := text[error.pos : error.pos + 20]) else "the end"
+        fault = f"is not valid JSON. {error.msg.removesuffix(' at')} at {place}: {found}.{hint}"
     except _Unacceptable as error:
         fault = str(error)
     except RecursionError:

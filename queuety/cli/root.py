@@ -1,8 +1,11 @@
 """The table of commands. A command's module is imported only when it is called."""
 
+import gc
 import sys
+from functools import cache
 from importlib import import_module
 from io import TextIOWrapper
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -85,7 +88,7 @@ class Root(Suggesting):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        members = vars(import_module(f"queuety.cli.commands.{_COMMANDS[cmd_name][0]}")).values()
+        members = vars(_import_quickly(f"queuety.cli.commands.{_COMMANDS[cmd_name][0]}")).values()
         commands = {each.name: each for each in members if isinstance(each, click.Command)}
         return commands[cmd_name]
 
@@ -115,6 +118,17 @@ class Root(Suggesting):
             raise  # click ends quietly on it
         except (QueuetyError, OSError) as error:
             raise _explained(error) from None
+
+
+@cache
+def _import_quickly(module: str) -> ModuleType:
+    """Imports make many objects and no garbage. Scanning them, now and at exit, is wasted time."""
+    gc.disable()
+    try:
+        return import_module(module)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _explained(error: Exception) -> click.ClickException:

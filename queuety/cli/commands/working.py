@@ -1,15 +1,11 @@
 """`work` and `serve`: the commands that stay up."""
 
-from importlib.util import find_spec
-
 import click
 
 from queuety.cli.options import Verb, client
 from queuety.errors import QueuetyError
 from queuety.times import format_duration
 from queuety.worker.settings import Settings
-
-_WEB_EXTRA = ("fastapi", "uvicorn")
 
 
 @click.command(cls=Verb, context_settings={"show_default": True})
@@ -60,10 +56,24 @@ def work(
 @click.option("--host", default="127.0.0.1", help="Any address but loopback needs a token.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8000)
 @click.option("--token", envvar="QUEUETY_TOKEN", show_envvar=True, help="What clients must show.")
-def serve(host: str, port: int, token: str | None) -> None:
+@click.option(
+    "--allowed-host",
+    "allowed_hosts",
+    multiple=True,
+    metavar="NAME",
+    envvar="QUEUETY_ALLOWED_HOSTS",
+    show_envvar=True,
+    help="Another name that browsers reach it by. May be repeated.",
+)
+def serve(host: str, port: int, token: str | None, allowed_hosts: tuple[str, ...]) -> None:
     """Serve the web pages, the HTTP API under /api, and /metrics."""
-    if not all(map(find_spec, _WEB_EXTRA)):
-        raise QueuetyError("`serve` needs the web extra. Run: pip install 'queuety[web]'")
-    from queuety import web
-
-    web.serve(client(), host=host, port=port, token=token)
+    if token == "":
+        raise click.BadParameter("it is empty.", param_hint="--token")
+    try:
+        from queuety.web import serve
+    except ModuleNotFoundError as error:
+        raise QueuetyError(
+            f"{error}. `serve` needs the web extra: pip install 'queuety[web]'"
+        ) from None
+    names = " ".join(allowed_hosts).replace(",", " ").split()
+    serve(client(), host=host, port=port, token=token, allowed_hosts=names)
