@@ -42,7 +42,8 @@ class Library:
 
     @cached_property
     def definitions(self) -> dict[str, Definition]:
-        models = (revision.model for revision in revisions_in(self._report).values())
+        revisions = revisions_in(self._report, self._report.documents)
+        models = (revision.model for revision in revisions.values())
         return {model.name: model for model in models if isinstance(model, Definition)}
 
     @cached_property

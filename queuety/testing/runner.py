@@ -1,9 +1,10 @@
 """Plays `*.test.yaml` files."""
 
+import logging
 import os
 import sys
-from collections.abc import Sequence
-from contextlib import redirect_stdout
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from time import perf_counter
 
 from queuety.client.publishing import PathLike
@@ -17,6 +18,7 @@ from queuety.testing.mocks import outcomes_of
 from queuety.testing.outcome import Failure, Outcome, Verdict
 from queuety.testing.scenario import Scenario
 from queuety.values import JsonObject
+from queuety.worker.settings import log
 
 
 def run_scenarios(paths: PathLike | Sequence[PathLike], app_dir: PathLike | None = None) -> Outcome:
@@ -28,9 +30,20 @@ def run_scenarios(paths: PathLike | Sequence[PathLike], app_dir: PathLike | None
     for document in documents:
         library.require(document.content["definition"])
     coverage = Coverage(library)
-    with redirect_stdout(sys.stderr):  # what handlers print is no part of a report
+    with _quietly():
         verdicts = [_judge(document, library, coverage) for document in documents]
     return Outcome(verdicts, coverage.unreached())
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Neither what handlers print nor the worker's warnings of staged failures are the report."""
+    log.addHandler(silence := logging.NullHandler())
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        log.removeHandler(silence)
 
 
 def _judge(document: Document, library: Library, coverage: Coverage) -> Verdict:

@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from queuety import InvalidInput, RetryLater
+from queuety import EventRefused, InvalidInput, RetryLater
 from queuety.testing import Mismatch, Scenario, ScenarioFailed
 
 ONE_CALL = "{workflow: w, steps: [{call: 'shop:buy', with: {n: 2}, backoff: [1m, 1h]}]}"
@@ -77,6 +77,20 @@ def test_real_handlers_keep_their_config_and_start_runs_from_beside(scenario_of,
     scenario.dispatch("w", {"n": 7})
     scenario.expect(run=scenario.status().state["other"], state={"ran": True})
     assert scenario.calls(f"{local_project.module}:Flaky") == [{"n": 7}] * 5
+
+
+def test_a_guard_is_mocked_where_send_runs_it(scenario_of):
+    scenario = scenario_of("""
+        machine: door
+        states:
+          shut: {on: {open: {to: ajar, guard: "locks:fits"}}}
+          ajar: {terminal: completed}
+    """)
+    scenario.mock("locks:fits", False, True)
+    scenario.dispatch("door")
+    with pytest.raises(EventRefused, match="said no"):
+        scenario.send("open")
+    assert scenario.send("open").current_state == "ajar"
 
 
 def test_a_run_that_retries_for_ever_fails(scenario_of, monkeypatch):
