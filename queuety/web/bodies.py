@@ -1,0 +1,61 @@
+"""Reads requests' bodies, up to a limit."""
+
+from typing import Annotated, Any
+from urllib.parse import parse_qsl
+
+import msgspec
+from fastapi import Depends, HTTPException, Request
+
+from queuety.errors import InvalidInput
+
+MAX_BODY_BYTES = 8 * 1024 * 1024
+_MOST_FIELDS = 1000
+
+
+def check_declared_size(request: Request) -> None:
+    if (declared := request.headers.get("content-length", "")).isdecimal():
+        _check_size(request, float(declared))
+
+
+def _check_size(request: Request, size: float) -> None:
+    if size > (limit := request.app.state.max_body_bytes):
+        raise HTTPException(413, f"The body is over the limit of {limit:,} bytes.")
+
+
+async def _text(request: Request) -> str:
+    body = bytearray()
+    async for piece in request.stream():
+        body += piece
+        _check_size(request, len(body))
+    try:
+        return body.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InvalidInput(f"The body is not UTF-8, from byte {error.start} on.") from None
+
+
+Text = Annotated[str, Depends(_text)]
+
+
+def parse(text: str, what: str, shape: Any = Any) -> Any:
+    """JSON of a given shape. No text at all stands for `{}`."""
+    try:
+        return msgspec.json.decode(text.strip() or "{}", type=shape)
+    except msgspec.ValidationError as error:
+        fields = ", ".join(getattr(shape, "__struct_fields__", ()))
+        hint = f" Its fields are: {fields}." if fields else ""
+        raise InvalidInput(f"{what} is not valid: {str(error)[:300]}.{hint}") from None
+    except msgspec.DecodeError as error:
+        raise InvalidInput(f"{what} is not JSON. {error}.") from None
+    except RecursionError:
+        raise InvalidInput(f"{what} is nested too deeply.") from None
+
+
+def _form(text: Text) -> dict[str, str]:
+    try:
+        fields = parse_qsl(text, keep_blank_values=True, max_num_fields=_MOST_FIELDS)
+    except ValueError:
+        raise InvalidInput(f"A form may have up to {_MOST_FIELDS:,} fields.") from None
+    return dict(fields)
+
+
+Form = Annotated[dict[str, str], Depends(_form)]

@@ -1,0 +1,1 @@
+"""The pages. They are plain HTML, and a small script keeps them live."""
