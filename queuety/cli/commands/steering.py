@@ -4,7 +4,15 @@ from typing import Any
 
 import click
 
-from queuety.cli.options import Verb, client, json_option, kind_filter, name_filter, status_filter
+from queuety.cli.options import (
+    Verb,
+    client,
+    json_option,
+    kind_filter,
+    listing_client,
+    name_filter,
+    status_filter,
+)
 from queuety.cli.output import say, show
 from queuety.cli.text import count
 from queuety.cli.views.runs import runs_view
@@ -29,7 +37,8 @@ def _steering(verb: str, past: str, summary: str) -> click.Command:
             raise click.UsageError("Give runs or filters, not both.")
         if not (runs or is_filtered):
             raise click.UsageError(f"Name the runs to {verb}, or give --name, --kind or --status.")
-        changed = getattr(client(), verb)(runs or None, limit=limit, **filters)
+        q = client() if runs else listing_client()
+        changed = getattr(q, verb)(runs or None, limit=limit, **filters)
         show(changed, as_json, runs_view)
         say(f"{past} {count(len(changed), 'run')}.")
 
