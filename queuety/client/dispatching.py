@@ -89,6 +89,7 @@ class Dispatching(Base):
                 ]
                 ids += turn.dispatch(definition, starts)
                 turn.write(last=len(ids) == len(admitted))
+                turn.close()
             return ids
 
         return (

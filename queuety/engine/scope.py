@@ -81,6 +81,7 @@ def add_run_and_now(
 def scope_for(run: Run, strand: Strand, expression: Expression, **more: Json) -> JsonObject:
     if not (wanted := expression.names):
         return {}
+    run.has_looked = True
     scope = names_of(run, strand)
     scope["state"] = state_of(run, strand)
     position = run.position

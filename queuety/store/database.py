@@ -166,7 +166,7 @@ def _dialect_for(target: str | os.PathLike[str] | URL | Engine) -> Dialect:
     if backend == "sqlite":
         from queuety.store.sqlite import SQLite
 
-        return SQLite(url, engine)
+        return SQLite(url)
     if backend not in ("postgres", "postgresql"):
         raise DatabaseError(f"queuety runs on SQLite and PostgreSQL, not on {backend}.")
     try:

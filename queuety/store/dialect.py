@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any, ClassVar
 
 import sqlalchemy
-from sqlalchemy import URL, Connection, Engine
+from sqlalchemy import URL, Connection
 
 from queuety.store.statements import Batch, Put, Query
 
@@ -23,9 +23,17 @@ class Session:
 
     def __init__(self, connection: Any) -> None:
         self.connection = connection
-        self.cursor = connection.cursor()
         self.begin = "BEGIN"
         self.pooled = False  # behind a pooler such as PgBouncer
+
+    def execute(self, sql: str, parameters: Any = None) -> Any:
+        """Returns something with `fetchall` and `rowcount`. A list of parameters is many rows."""
+        if type(parameters) is list:
+            return self.connection.executemany(sql, parameters)
+        return self.connection.execute(sql, parameters or ())
+
+    def commit(self) -> None:
+        self.connection.commit()
 
     def rollback(self) -> None:
         self.connection.rollback()
@@ -42,8 +50,8 @@ class Dialect:
     sql: sqlalchemy.Dialect
     has_table: ClassVar[str]  # selects a row if our version table exists
 
-    def __init__(self, url: URL, engine: Engine | None) -> None:
-        self.url, self.application_engine = url, engine
+    def __init__(self, url: URL) -> None:
+        self.url = url
         self.compile = cache(self._compile)
         self.clock: Callable[[], float] | None = None  # stands in for the database's, in tests
 

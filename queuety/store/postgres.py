@@ -25,6 +25,7 @@ from sqlalchemy.dialects.postgresql.base import PGDialect
 from sqlalchemy.exc import DBAPIError
 
 from queuety.store.dialect import Dialect, Fault, Session
+from queuety.store.libpq import PARAMETER, LibpqSession
 from queuety.store.statements import Batch, Drop, Put, array
 from queuety.values import dumps
 
@@ -41,6 +42,11 @@ _SETTINGS = (
     "jit = off",
     "idle_in_transaction_session_timeout = '20s'",
 )
+_OWN_SETTINGS = (
+    "plan_cache_mode = force_generic_plan",
+    "default_transaction_isolation = 'read committed'",
+)
+_MOST_COLUMNS = 16
 _PROBE = "SELECT pg_backend_pid(), current_setting('synchronous_commit')"
 
 
@@ -54,7 +60,7 @@ class PostgreSQL(Dialect):
     sql = PGDialect(paramstyle="pyformat")  # type: ignore[no-untyped-call]
 
     def __init__(self, url: URL, engine: Engine | None) -> None:
-        super().__init__(url, engine)
+        super().__init__(url)
         if engine is None or engine.driver != "psycopg" or engine.dialect.is_async:
             patient = {
                 "connect_timeout": "10",
@@ -76,21 +82,18 @@ class PostgreSQL(Dialect):
         pooled.detach()
         connection.rollback()
         connection.autocommit = True
-        threshold, connection.prepare_threshold = connection.prepare_threshold, None
-        session = _Session(connection, pooled)
-        pid, synchronous = session.cursor.execute(_PROBE).fetchone()
+        prepares, connection.prepare_threshold = connection.prepare_threshold is not None, None
+        connection.execute("SET client_encoding = 'UTF8'")
+        session = LibpqSession(connection, pooled)
+        ((pid, synchronous),) = session.execute(_PROBE).rows
         settings = [*_SETTINGS, *(["synchronous_commit = on"] if synchronous == "off" else [])]
         session.begin = "BEGIN ISOLATION LEVEL READ COMMITTED"
-        if pid == connection.info.backend_pid:
-            settings += [
-                "plan_cache_mode = force_generic_plan",
-                "default_transaction_isolation = 'read committed'",
-            ]
-            session.cursor.execute("; ".join(f"SET {setting}" for setting in settings))
-            connection.prepare_threshold = threshold and 1
-        else:  # a pooler answered, so nothing may outlive a transaction
+        session.pooled = pid != connection.info.backend_pid  # a pooler makes up its own number
+        if session.pooled:  # then nothing may outlive a transaction
             session.begin += "".join(f"; SET LOCAL {setting}" for setting in settings)
-            session.pooled = True
+        else:
+            session.execute("; ".join(f"SET {setting}" for setting in (*settings, *_OWN_SETTINGS)))
+            session.prepares = prepares
         return session
 
     def classify(self, error: Exception) -> Fault:
@@ -123,12 +126,16 @@ class PostgreSQL(Dialect):
         return f"{{{dumps(values)[1:-1]}}}"
 
     def statements_for(self, batch: Batch, wake: bool) -> list[tuple[str, Any]]:
-        parameters = {}
+        parameters, shape = {}, []
         for number, (change, rows) in enumerate(batch):
+            lone = len(rows) == 1 and isinstance(
+                change, Put
+            )  # plain values are quicker than arrays
             columns = zip(*rows, strict=True) if isinstance(change, Put) else [rows]
-            for place, values in enumerate(columns):
-                parameters[f"c{number}_{place}"] = self.encode_list(values)
-        return [(_render(self, tuple(change for change, _ in batch), wake), parameters)]
+            values = rows[0] if lone else map(self.encode_list, columns)
+            parameters.update(zip(_names(number), values, strict=False))
+            shape.append((change, lone))
+        return [(_render(self, tuple(shape), wake), parameters)]
 
     def lock_statement(self, purpose: int) -> str:
         return f"SELECT pg_advisory_xact_lock({_LOCK_SPACE}, {purpose})"
@@ -139,7 +146,7 @@ class PostgreSQL(Dialect):
                 with closing(self.connect()) as session:
                     if session.pooled:
                         return
-                    session.cursor.execute(f"LISTEN {_CHANNEL}")
+                    session.execute(f"LISTEN {_CHANNEL}")
                     wake()
                     while not stop.is_set():
                         for _ in session.connection.notifies(timeout=0.5):
@@ -148,38 +155,38 @@ class PostgreSQL(Dialect):
                 stop.wait(1)  # polling carries on meanwhile
 
 
-class _Session(Session):
-    def __init__(self, connection: Any, owner: object) -> None:
-        super().__init__(connection)
-        self.owner = owner  # it would close the connection if it were collected
-
-
 @cache
 def _for_any_driver(sql: str) -> TextClause:
     """Lists go as text, which a driver such as asyncpg sends only where the SQL says so."""
     sql = re.sub(r"CAST\((%\(\w+\)s) AS ([\w ]+\[])", r"CAST(CAST(\1 AS text) AS \2", sql)
-    return text(re.sub(r"%\((\w+)\)s", r":\1", sql))
+    return text(PARAMETER.sub(r":\1", sql))
 
 
 @cache
-def _render(dialect: Dialect, changes: tuple[Put | Drop, ...], wake: bool) -> str:
-    writes = (f"w{n} AS ({_render_change(dialect, each, n)})" for n, each in enumerate(changes))
+def _names(number: int) -> list[str]:
+    return [f"c{number}_{place}" for place in range(_MOST_COLUMNS)]
+
+
+@cache
+def _render(dialect: Dialect, shape: tuple[tuple[Put | Drop, bool], ...], wake: bool) -> str:
+    writes = (f"w{n} AS ({_render_change(dialect, *each, n)})" for n, each in enumerate(shape))
     result = f"SELECT pg_notify('{_CHANNEL}', '')" if wake else "SELECT"
-    return f"WITH {', '.join(writes)} {result}" if changes else result
+    return f"WITH {', '.join(writes)} {result}" if shape else result
 
 
-def _render_change(dialect: Dialect, change: Put | Drop, number: int) -> str:
-    table = change.table
+def _render_change(dialect: Dialect, change: Put | Drop, lone: bool, number: int) -> str:
+    table, names = change.table, _names(number)
     if isinstance(change, Drop):
-        statement = delete(table).where(text(f"id = ANY({array(f':c{number}_0', 'text')})"))
+        statement = delete(table).where(text(f"id = ANY({array(f':{names[0]}', 'text')})"))
+        return str(statement.compile(dialect=dialect.sql))
+    kinds = (
+        table.c[name].type.compile(dialect.sql).split(" COLLATE")[0] for name in change.columns
+    )
+    typed = list(zip(names, kinds, strict=False))
+    if lone:
+        rows: Any = select(*(text(f"CAST(:{name} AS {kind})") for name, kind in typed))
     else:
-        kinds = (
-            table.c[name].type.compile(dialect.sql).partition(" COLLATE")[0]
-            for name in change.columns
-        )
-        arrays = ", ".join(array(f":c{number}_{place}", kind) for place, kind in enumerate(kinds))
-        rows: Any = select(literal_column("*")).select_from(text(f"unnest({arrays})"))
-        statement = dialect.on_conflict(
-            postgresql.insert(table).from_select(change.columns, rows), change
-        )
-    return str(statement.compile(dialect=dialect.sql))
+        arrays = ", ".join(array(f":{name}", kind) for name, kind in typed)
+        rows = select(literal_column("*")).select_from(text(f"unnest({arrays})"))
+    insert = postgresql.insert(table).from_select(change.columns, rows)
+    return str(dialect.on_conflict(insert, change).compile(dialect=dialect.sql))

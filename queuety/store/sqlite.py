@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Engine, bindparam, delete
+from sqlalchemy import URL, bindparam, delete
 from sqlalchemy.dialects import sqlite
 
 from queuety.errors import DatabaseError
@@ -31,8 +31,8 @@ class SQLite(Dialect):
     errors = (sqlite3.Error,)
     sql = sqlite.dialect(paramstyle="named")
 
-    def __init__(self, url: URL, engine: Engine | None) -> None:
-        super().__init__(url, engine)
+    def __init__(self, url: URL) -> None:
+        super().__init__(url)
         if not url.database or ":memory:" in url.database or url.query.get("mode") == "memory":
             raise DatabaseError("An in-memory SQLite database can't be durable. Name a file.")
         if sqlite3.sqlite_version_info < _OLDEST:
@@ -86,7 +86,7 @@ class SQLite(Dialect):
             seen, changed_at = None, 0.0
             while not stop.is_set():
                 try:
-                    version = session.cursor.execute("PRAGMA data_version").fetchone()
+                    version = session.execute("PRAGMA data_version").fetchone()
                 except sqlite3.OperationalError:
                     version = None
                 if version != seen:

@@ -1,4 +1,4 @@
-"""Named statements: built with SQLAlchemy Core, compiled once, and run on the driver's cursor."""
+"""Named statements: built with SQLAlchemy Core, compiled once, and run by the driver."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

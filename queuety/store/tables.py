@@ -13,7 +13,6 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
-    text,
 )
 
 metadata = MetaData()
@@ -35,9 +34,8 @@ def _required(name: str, kind: Any = Text) -> Column[Any]:
 
 
 def _partial(name: str, *columns: str, where: str) -> Index:
-    return Index(
-        f"queuety_{name}", *columns, sqlite_where=text(where), postgresql_where=text(where)
-    )
+    """The condition is only noted: as an option, it would load both dialects at every start."""
+    return Index(f"queuety_{name}", *columns, info={"where": where})
 
 
 # Every definition ever stored. A revision is its hash together with its handlers' `config()`.

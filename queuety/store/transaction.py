@@ -1,4 +1,4 @@
-"""A transaction: ours on the driver's cursor, or the application's on its own connection."""
+"""A transaction: ours on a session of the driver's, or the application's on its own connection."""
 
 from enum import IntEnum
 from typing import Any
@@ -64,13 +64,13 @@ class Transaction:
 
     def begin(self, sql: str | None = None) -> None:
         if not self.open:
-            self.session.cursor.execute(sql or self.session.begin)
+            self.session.execute(sql or self.session.begin)
             self.open = True
 
     def commit(self) -> None:
         if self.open:
             self.committing = True
-            self.session.connection.commit()
+            self.session.commit()
             self.open = False
 
     def _run(self, query: Query, parameters: dict[str, Any]) -> Any:
@@ -83,9 +83,7 @@ class Transaction:
         return self._execute(sql, {**constants, **parameters})
 
     def _execute(self, sql: str, parameters: Any) -> Any:
-        cursor = self.session.cursor
-        (cursor.executemany if type(parameters) is list else cursor.execute)(sql, parameters)
-        return cursor
+        return self.session.execute(sql, parameters)
 
 
 class GuestTransaction(Transaction):

@@ -45,7 +45,7 @@ def upgrade(transaction: Transaction) -> None:
     check_known(version, dialect.label)
     if version != CURRENT:
         for statement in _script(dialect.sql.name, version):
-            transaction.session.connection.execute(statement).close()
+            transaction.session.execute(statement).fetchall()
 
 
 def _script(dialect: str, version: str | None) -> list[str]:

@@ -8,6 +8,7 @@ from queuety.engine.codec import decode_input
 from queuety.engine.drive import drive, new_run
 from queuety.engine.events import check_event
 from queuety.engine.inputs import AnyInput, Dispatch, Settled, Started, Watch
+from queuety.engine.patterns import is_pattern, restart
 from queuety.engine.position import Origin, Watcher
 from queuety.engine.run import Run
 from queuety.errors import EventRefused, LimitExceeded
@@ -43,6 +44,7 @@ class Turn(Reader):
         self._stored_status: dict[str, str | None] = {}
         self._unstarted: list[tuple[Run, Started]] = []
         self._children = 0
+        self._writer = Writer(transaction)
         self._current: dict[str, Definition] = {}
 
     # Lock and load
@@ -108,11 +110,23 @@ class Turn(Reader):
         return [(runs[id], decode_input(body)) for _, id, body in sorted(rows) if id in runs]
 
     def dispatch(self, definition: Definition, starts: Sequence[Started]) -> list[str]:
-        """Returns each run's id: that of an earlier run, where one has its key."""
+        """Returns each run's id: that of an earlier run, where one has its key.
+
+        The starts differ in id, key and payload only.
+        """
         ids = self.reserve_keys(definition, [start.origin for start in starts])
+        pattern: Run | None = None
         for id, start in zip(ids, starts, strict=True):
-            if id == start.origin.id:
-                self.drive(self._create(definition, start), start)
+            if id != start.origin.id:
+                continue
+            if pattern is None or not restart(pattern, start):
+                pattern = self._create(definition, start)
+                self.drive(pattern, start)
+                if len(starts) == 1 or not is_pattern(pattern):
+                    pattern = None
+                    continue
+                del self.runs[id]
+            self._writer.add(pattern, None)
         return ids
 
     def reserve_keys(self, definition: Definition, origins: Sequence[Origin]) -> list[str]:
@@ -139,10 +153,12 @@ class Turn(Reader):
         while True:
             runs = self.runs.values()
             settling = [run.id for run in runs if run.position.phase == "settling"]
-            writer = Writer(self.transaction, self.now, claimer)
+            writer, self._writer = self._writer, Writer(self.transaction)
+            writer.now, writer.claimer = self.now, claimer
             writer.withdraw([run for run in runs if run.halt or run.cancelled])
             for run in runs:
                 writer.add(run, self._stored_status[run.id])
+                run.clear_changes()
             writer.write(() if rounds else more, last and not settling)
             rounds.append(writer)
             if not settling:
@@ -155,6 +171,10 @@ class Turn(Reader):
             for id in settling:
                 if id not in busy:
                     self.drive(self.runs[id], Settled())
+
+    def close(self) -> None:
+        """Runs point back at their turn, so without this only the garbage collector frees them."""
+        self.runs = {}
 
     # The engine's World
 

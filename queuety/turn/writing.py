@@ -58,8 +58,11 @@ def task_row(run: Run, task: Task) -> TaskRow:
 class Writer:
     """One round of writing. Afterwards it tells a worker what there is to follow up."""
 
-    def __init__(self, transaction: Transaction, now: float, claimer: Claimer | None) -> None:
-        self.transaction, self.now, self.claimer = transaction, now, claimer
+    now: float
+    claimer: Claimer | None = None
+
+    def __init__(self, transaction: Transaction) -> None:
+        self.transaction = transaction
         self.new_runs: list[Any] = []
         self.moved_runs: list[Any] = []
         self.restated_runs: list[Any] = []
@@ -117,7 +120,6 @@ class Writer:
             ]
         if run.mail:
             self.mail += [(target, dumps(happening)) for target, happening in run.mail]
-        run.clear_changes()
 
     def _add_run(self, run: Run, stored_status: str | None) -> None:
         definition, status, origin = run.definition, run.status, run.position.origin

@@ -254,6 +254,7 @@ class Worker:
             held = {job.row.id[:36] for job in hand.jobs.values()}
             self._cache = {id: run for id, run in self._cache.items() if id in held}
         commit.tell()
+        turn.close()
 
     def _is_budgeted(self, line: str) -> bool:
         return split_line(line)[0] in self._rules.queues

@@ -73,3 +73,21 @@ def test_a_fan_out_of_several_windows_keeps_the_order(project):
     )
     run = project.finish("fan", {"items": list(range(1700))})
     assert run.state["squares"] == [n * n for n in range(1700)]
+
+
+@pytest.mark.parametrize(
+    "first", ["call: app:f", "call: app:f, if: state.n", "set: {a: 1}", "delay: 0"]
+)
+def test_runs_dispatched_together_are_stored_as_if_dispatched_one_by_one(project, first):
+    project.freeze_clock()
+    project.apply(f"{{workflow: w, steps: [{{{first}}}, {{call: app:f}}]}}", "def f(n): pass")
+    payloads = [{"n": 0}, {"n": 1}, {"n": "x" * 5000}, {"n": 2}, {"n": 3}]
+    together = project.q.dispatch_many("w", payloads)
+    single = [project.q.dispatch("w", payload) for payload in payloads]
+
+    def stored(run):
+        return repr(project.q.export(run)).replace(run, "ID")
+
+    assert list(map(stored, together)) == list(map(stored, single))
+    project.drain()
+    assert project.q.status().counts["completed"] == 10

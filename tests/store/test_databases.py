@@ -31,6 +31,11 @@ def test_the_migrated_schema_is_the_declared_one(db, tmp_path, request):
         else "SELECT indexdef FROM pg_indexes WHERE tablename LIKE 'queuety%' AND tablename <> 'queuety_version'"
     )
     with engine_for(db) as migrated, engine_for(other) as declared:
+        for index in (
+            index for table in tables.metadata.tables.values() for index in table.indexes
+        ):
+            if where := index.info.get("where"):
+                index.dialect_options[declared.name]["where"] = text(where)
         tables.metadata.create_all(declared)
         with migrated.connect() as one, declared.connect() as two:
             context = MigrationContext.configure(one, opts={"version_table": versions.TABLE})

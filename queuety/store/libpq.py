@@ -1,0 +1,91 @@
+"""A PostgreSQL session on psycopg's low-level interface.
+
+A lone step is bound by its round trips, and each takes half the time here that it does on a cursor.
+"""
+
+import re
+from functools import cache
+from typing import Any, NamedTuple
+
+import psycopg
+from psycopg.adapt import Transformer
+from psycopg.errors import error_from_result
+from psycopg.pq import ConnStatus, ExecStatus, Format, TransactionStatus
+from psycopg.pq.abc import PGresult
+
+from queuety.store.dialect import Session
+
+PARAMETER = re.compile(r"%\((\w+)\)s")
+_FINE = (ExecStatus.TUPLES_OK, ExecStatus.COMMAND_OK)
+_MOST_PREPARED = 200
+
+
+class Outcome(NamedTuple):
+    rows: list[Any]
+    rowcount: int
+
+    def fetchall(self) -> list[Any]:
+        return self.rows
+
+
+class LibpqSession(Session):
+    def __init__(self, connection: psycopg.Connection[Any], owner: object) -> None:
+        super().__init__(connection)
+        self.prepares = False
+        self._owner = owner  # it would close the connection if it were collected
+        self._pgconn, self._rows = connection.pgconn, Transformer(connection)
+        self._prepared: dict[str, bytes] = {}
+
+    def execute(self, sql: str, parameters: Any = None) -> Outcome:
+        result = (
+            self._pgconn.exec_(sql.encode()) if parameters is None else self._send(sql, parameters)
+        )
+        self._check(result)
+        if not (count := result.ntuples):
+            return Outcome([], result.command_tuples or 0)
+        self._rows.set_pgresult(result)
+        return Outcome(self._rows.load_rows(0, count, tuple), count)
+
+    def commit(self) -> None:
+        self.execute("COMMIT")
+
+    def rollback(self) -> None:
+        if self._pgconn.transaction_status != TransactionStatus.IDLE:
+            self.execute("ROLLBACK")
+
+    def _send(self, sql: str, parameters: dict[str, Any]) -> PGresult:
+        numbered, names = _numbered(sql)
+        values, formats = [], None
+        for name in names:
+            value = parameters[name]
+            if type(value) is bytes:
+                formats = [Format(type(parameters[each]) is bytes) for each in names]
+            elif value is not None:
+                value = str(value).encode()
+                if 0 in value:  # libpq would cut the text short there
+                    raise psycopg.DataError("text can't hold a NUL character")
+            values.append(value)
+        if (prepared := self._prepared.get(sql) or self._prepare(sql, numbered)) is None:
+            return self._pgconn.exec_params(numbered, values, param_formats=formats)
+        return self._pgconn.exec_prepared(prepared, values, formats)
+
+    def _prepare(self, sql: str, numbered: bytes) -> bytes | None:
+        if not self.prepares or len(self._prepared) >= _MOST_PREPARED:
+            return None
+        name = b"queuety_%d" % len(self._prepared)
+        self._check(self._pgconn.prepare(name, numbered))
+        self._prepared[sql] = name
+        return name
+
+    def _check(self, result: PGresult) -> None:
+        if result.status not in _FINE:
+            error = error_from_result(result)
+            if self._pgconn.status != ConnStatus.OK:
+                raise psycopg.OperationalError(str(error))
+            raise error
+
+
+@cache
+def _numbered(sql: str) -> tuple[bytes, list[str]]:
+    names = list(dict.fromkeys(PARAMETER.findall(sql)))
+    return PARAMETER.sub(lambda match: f"${names.index(match[1]) + 1}", sql).encode(), names
