@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +17,8 @@ if TYPE_CHECKING:
 
 # Those that jsonschema checks with no optional package, so that every machine agrees.
 _FORMATS = ("date", "email", "ipv4", "ipv6", "uuid")
+# Keywords that two validators may read differently, or that could make one fetch a document.
+_NEEDS_JSONSCHEMA = re.compile(r"'(format|pattern\w*|multipleOf|\$\w+)':")
 
 
 class PayloadSchema:
@@ -23,6 +27,9 @@ class PayloadSchema:
 
     def check(self, payload: Json, name: str = "payload") -> Json:
         """The payload with its defaults filled in. The one given is left as it is."""
+        with suppress(Exception):  # whatever is wrong, the check below puts it into words
+            if self._quick and self._quick.is_valid(filled := self.with_defaults(payload)):
+                return filled
         from jsonschema.exceptions import best_match
         from referencing.exceptions import Unresolvable
 
@@ -79,6 +86,15 @@ class PayloadSchema:
         from referencing.jsonschema import DRAFT202012
 
         return Registry().resolver_with_root(DRAFT202012.create_resource(self.schema))
+
+    @cached_property
+    def _quick(self) -> Any:
+        """Passes a valid payload a hundred times as fast as jsonschema, and loads faster."""
+        from jsonschema_rs import validator_for
+
+        if _NEEDS_JSONSCHEMA.search(repr(self.schema)):
+            return None
+        return validator_for(self.schema, validate_formats=False)
 
     @cached_property
     def _validator(self) -> Validator:
