@@ -71,6 +71,8 @@ class Inspecting(Operating):
 
         def read(transaction: Transaction) -> list[RunSummary]:
             reader = Reader(transaction)
+            if parent_id is not None:
+                (filters["parent_id"],) = reader.identify([parent_id])
             rows = find_runs(transaction, filters, limit, before and reader.identify([before])[0])
             return [describing.summary(reader.decode(row)) for row in rows]
 

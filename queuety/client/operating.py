@@ -6,7 +6,7 @@ from datetime import timedelta
 from queuety.client import measuring
 from queuety.client.base import Base
 from queuety.client.results import Metrics, Overview, Purged, ScheduleInfo, WorkerInfo
-from queuety.errors import NotFound, did_you_mean
+from queuety.errors import InvalidInput, NotFound, did_you_mean
 from queuety.store.queries import catalog as queries
 from queuety.store.queries import runs, workers
 from queuety.store.transaction import Transaction
@@ -15,6 +15,7 @@ from queuety.turn.names import label
 from queuety.turn.schedules import ScheduleRow, next_slot, schedule_of
 from queuety.values import loads
 from queuety.worker.rules import PAUSED, change_rules
+from queuety.worker.tally import KEPT_MINUTES
 
 COUNT_CAP = 100_000
 
@@ -32,16 +33,18 @@ class Operating(Base):
     def metrics(self, window: float | str | timedelta | None = "1h") -> Metrics:
         """Over the last `window`, in whole minutes and up to a day; with None, over all time."""
         seconds = None if window is None else parse_duration(window)
+        if seconds is not None and seconds > KEPT_MINUTES * 60:
+            raise InvalidInput("Metrics are kept by the minute for one day. Use a shorter window.")
         return self._read_or(
             Metrics(seconds, [], [], []), lambda tx: measuring.metrics(tx, seconds)
         )
 
     def pause_queue(self, queue: str) -> None:
         """No worker takes its tasks, until it is resumed."""
-        self.database.write(lambda tx: change_rules(tx, (PAUSED + label(queue), "yes")))
+        self.database.write(lambda tx: change_rules(tx, (_paused_key(queue), "yes")))
 
     def resume_queue(self, queue: str) -> None:
-        self.database.write(lambda tx: change_rules(tx, (PAUSED + label(queue), "")))
+        self.database.write(lambda tx: change_rules(tx, (_paused_key(queue), "")))
 
     def schedules(self) -> list[ScheduleInfo]:
         def read(transaction: Transaction) -> list[ScheduleInfo]:
@@ -69,6 +72,12 @@ class Operating(Base):
         from queuety.client.purging import purge
 
         return purge(self.database, parse_duration(older_than), dry_run, progress)
+
+
+def _paused_key(queue: str) -> str:
+    if not queue.strip():
+        raise InvalidInput("A queue's name can't be empty.")
+    return PAUSED + label(queue)
 
 
 def _workers(transaction: Transaction) -> list[WorkerInfo]:

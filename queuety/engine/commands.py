@@ -3,7 +3,7 @@
 from queuety.definitions.model import Workflow
 from queuety.engine import lifecycle
 from queuety.engine.inputs import Cancel, Command, Pause, Retry
-from queuety.engine.interpreter import poke
+from queuety.engine.interpreter import poke, revive_top
 from queuety.engine.machine import Decider
 from queuety.engine.position import Strand, Timer
 from queuety.engine.run import Halt, Run
@@ -42,6 +42,8 @@ def _objection_to_retry(run: Run) -> str | None:
 
 
 def obey(run: Run, command: Command) -> None:
+    if isinstance(command, Cancel):
+        lifecycle.answer_cancel(run, command)
     if objection(run, command):
         return
     run.record_input(command)
@@ -75,7 +77,7 @@ def _retry(run: Run) -> None:
         if strand.lost and (parent := run.parent_of(strand)):
             group = parent.frames[-1]
             assert isinstance(group, GroupFrame)
-            group.count_lost(strand, -1)
+            group.take_back(run.steps[group.path], strand)
             run.save(strand)
             run.save(parent)
     rearm(run, revive=True)
@@ -106,9 +108,8 @@ def rearm(run: Run, revive: bool = False, watch_again: bool = True) -> None:
 def _rearm_strand(run: Run, strand: Strand, revive: bool, watch_again: bool) -> None:
     frame = strand.frames[-1]
     if frame.buried:
-        if revive:
-            run.record("step_revived", of=frame.ticket)
-            poke(run, strand, frame.revive)
+        if revive and not strand.lost:
+            revive_top(run, strand)
     elif isinstance(frame, WatchingFrame) and not watch_again:
         frame.arm_timer(run, strand)
     else:

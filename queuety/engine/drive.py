@@ -26,7 +26,7 @@ from queuety.engine.inputs import (
     Watch,
     Woke,
 )
-from queuety.engine.interpreter import poke, walk
+from queuety.engine.interpreter import poke, revive_top, walk
 from queuety.engine.machine import Decider
 from queuety.engine.position import MAIN, MachinePosition, Position, Signal, Strand, Timer
 from queuety.engine.run import CLEANUP_STRANDS, Run, StrandEnd, World
@@ -74,7 +74,7 @@ def drive(
 
 
 def _accept(run: Run, happening: Started | Watch | Settled | Rewound | Forked | Broke) -> None:
-    if isinstance(happening, Settled) and run.position.phase != "settling":
+    if isinstance(happening, Settled) and not run.may_settle:
         return
     run.record_input(happening)
     match happening:
@@ -93,6 +93,8 @@ def _accept(run: Run, happening: Started | Watch | Settled | Rewound | Forked | 
             run.position.origin, run.position.watchers = happening.origin, None
             run.id = run.parts.run_id = happening.origin.id
             commands.rearm(run)
+            if run.position.children_stopping:
+                lifecycle.stop_children(run, awaited=isinstance(happening, Rewound))
 
 
 def _start(run: Run, start: Started) -> None:
@@ -130,12 +132,21 @@ def _deliver(run: Run, happening: Result | Woke | RunEnded) -> None:
     elif isinstance(happening, RunEnded):
         _hear(run, strand, frame, happening)
     elif isinstance(frame, CallFrame) and frame.expects(happening):
+        if type(happening) is Succeeded and happening.cut_short:
+            happening = _unless_wanted_whole(run, happening)
         if not _is_old_news(frame, happening):
             run.record_input(happening)
         poke(run, strand, frame.receive, happening)
     elif isinstance(frame, CallFrame) and frame.queued:
         run.rearmed = True  # after a rewind, this result's task may have stood in for the real one
         poke(run, strand, frame.arm)
+
+
+def _unless_wanted_whole(run: Run, result: Succeeded) -> Result:
+    """A handler that stopped early has not done its step, if the run can still go on."""
+    if run.position.ending == "cancelled":
+        return result
+    return Lost(of=result.of, strand=result.strand, worker=result.worker, cause="interrupted")
 
 
 def _is_old_news(frame: CallFrame, result: Result) -> bool:
@@ -145,8 +156,6 @@ def _is_old_news(frame: CallFrame, result: Result) -> bool:
 def _hear(run: Run, strand: Strand, frame: Frame, end: RunEnded) -> None:
     if not isinstance(frame, WatchingFrame):
         return
-    if end.status != "completed" and run.position.ending and run.is_frozen(strand.id):
-        return  # a retry asks again
 
     def hear(run: Run, strand: Strand, step: object) -> Move:
         return frame.hear(run, step, end)
@@ -159,14 +168,18 @@ def _keep_late(run: Run, result: Addressed) -> None:
     """The step was cancelled, but its handler had started: its effect may need undoing."""
     if isinstance(result, Succeeded):
         result = LateResult(**structs.asdict(result))
-    elif not isinstance(result, Failed | Lost):
+    elif not isinstance(result, Failed | Lost | RunEnded):
         return
-    run.record_input(result)
     key = undo.orphan_key(result.of)
-    if not run.definition.compensates or not (record := run.parts.find(key)):
+    record = run.definition.compensates and run.parts.find(key)
+    if record or not isinstance(result, RunEnded):
+        run.record_input(result)
+    if not record:
         return
     run.parts.drop(key)
-    if isinstance(result, LateResult):
+    if isinstance(result, RunEnded) and result.status != "completed":
+        return
+    if isinstance(result, LateResult | RunEnded):
         save_as = run.steps[record["path"]].save_as
         writes = result.output if save_as is None else {save_as: result.output}
         if isinstance(writes, dict):
@@ -204,6 +217,8 @@ def _advance(run: Run) -> None:
             if strand and (path := strand.pending):
                 strand.pending = None
                 walk(run, strand, run.steps[path])
+            elif strand and strand.frames and strand.frames[-1].buried and not strand.lost:
+                revive_top(run, strand)
         elif position.ending or position.paused:
             return
         elif position.body_done:

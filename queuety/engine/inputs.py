@@ -62,6 +62,7 @@ class Attempt(Addressed, kw_only=True):
 class Succeeded(Attempt, tag="step_completed", kw_only=True):
     output: Json = None
     effects: tuple[Dispatch | Delivery, ...] = ()
+    cut_short: bool = False  # the handler saw `ctx.cancelled`
     # How the output entered the state; the interpreter fills these in.
     save_as: str | None = None
     merged: bool = False
@@ -135,7 +136,7 @@ class Command(Input):
 
 
 class Cancel(Command, tag="cancel_requested"):
-    pass
+    watcher: Watcher | None = None  # a parent that waits until this has taken effect
 
 
 class Retry(Command, tag="retried"):

@@ -29,7 +29,7 @@ class Returned(Struct):
 
 
 class UnenteredFrame(Frame, tag="unentered"):
-    """Holds the place of a step that failed before it could start."""
+    """Holds the place of a failed step that `retry` has to start over."""
 
 
 def poke(
@@ -45,6 +45,12 @@ def poke(
         strand, move = _fail(run, strand, fault)
     if move is not None:
         walk(run, strand, move)
+
+
+def revive_top(run: Run, strand: Strand) -> None:
+    frame = strand.frames[-1]
+    run.record("step_revived", of=frame.ticket)
+    poke(run, strand, frame.revive)
 
 
 def walk(run: Run, strand: Strand, move: Move | Returned) -> None:
@@ -145,8 +151,6 @@ def _join(run: Run, parent: Strand, child: Strand, output: Json) -> Move:
     run.remove(child)
     run.save(parent)
     group: Any = parent.frames[-1]
-    if group.buried:
-        return None
     move: Move = group.join(run, parent, run.steps[group.path], child, output)
     return move
 
@@ -171,8 +175,21 @@ def _fail(run: Run, strand: Strand, fault: Exception) -> tuple[Strand, Move]:
         group: Any = parent.frames[-1]
         run.save(parent)
         if group.tolerates(run, run.steps[group.path], strand):
-            return parent, group.proceed(run, parent, run.steps[group.path])
+            _give_up_group(run, strand, error)
+            return parent, None if group.buried else group.proceed(
+                run, parent, run.steps[group.path]
+            )
         strand = parent
+
+
+def _give_up_group(run: Run, strand: Strand, error: JsonObject) -> None:
+    """A race goes on without this strand, so a group on it that failed must start nothing more."""
+    top = strand.frames[-1]
+    if not top.buried:
+        top.release(run, strand, run.steps[top.path])
+        strand.frames[-1] = UnenteredFrame(top.path, top.ticket, buried=error)
+        run.record("step_failed", of=top.ticket, strand=strand.id, error=error)
+        run.save(strand)
 
 
 def _catch(run: Run, strand: Strand, depth: int, error: JsonObject) -> None:

@@ -41,34 +41,38 @@ def end(run: Run, ending: Ending, error: JsonObject | None = None, for_good: boo
     position.cleaned_up, position.finished_at = False, None
     for_good = for_good or ending == "cancelled"
     run.halt_tasks(Halt.CANCEL if for_good else Halt.UNSTARTED)
-    if for_good:
-        cancel_children(run)
+    if for_good or _may_compensate(run):
+        stop_children(run, awaited=run.definition.cleans_up)
     if run.definition.cleans_up:
         position.phase = "settling"
     else:
         _finish(run)
 
 
-def settled(run: Run) -> None:
-    position, definition = run.position, run.definition
+def _may_compensate(run: Run) -> bool:
+    definition = run.definition
     left_for_retry = isinstance(definition, Workflow) and not definition.compensate_on_failure
-    if position.undo and not (left_for_retry and position.ending == "failed"):
-        cancel_children(run)
-        position.compensated = True
+    return definition.compensates and not (left_for_retry and run.position.ending == "failed")
+
+
+def settled(run: Run) -> None:
+    run.position.compensated = bool(run.position.undo) and _may_compensate(run)
     compensate_next(run)
 
 
-def awaited_children(run: Run) -> list[str]:
-    if not run.definition.has_children:
-        return []
-    tops = (strand.frames[-1] for strand in run.strands_under("") if strand.frames)
-    return [
-        top.child for top in tops if isinstance(top, ChildFrame) and top.child and not top.buried
-    ]
+def awaited_children(run: Run) -> dict[str, tuple[Strand, ChildFrame]]:
+    strands = run.strands_under("") if run.definition.has_children else []
+    tops = ((strand, strand.frames[-1]) for strand in strands if strand.frames)
+    return {
+        top.child: (strand, top)
+        for strand, top in tops
+        if isinstance(top, ChildFrame) and top.child and not top.buried
+    }
 
 
-def cancel_children(run: Run) -> None:
-    run.mail += [(child, Cancel(by=run.id)) for child in awaited_children(run)]
+def stop_children(run: Run, awaited: bool) -> None:
+    for strand, frame in awaited_children(run).values():
+        frame.stop(run, strand, awaited)
 
 
 def compensate_next(run: Run) -> None:
@@ -176,6 +180,14 @@ def _refuse_held_events(run: Run) -> None:
         inbox.refuse(run, signal, reason)
 
 
+def answer_cancel(run: Run, cancel: Cancel) -> None:
+    """Whoever waits for a cancel to take effect must hear back, also where it has none."""
+    if (watcher := cancel.watcher) is None:
+        return
+    if run.position.phase == "ended" or cancel.by != run.position.origin.parent_id:
+        _tell(run, watcher)
+
+
 def watch(run: Run, watcher: Watcher) -> None:
     position = run.position
     if position.phase == "ended":
@@ -187,12 +199,11 @@ def watch(run: Run, watcher: Watcher) -> None:
 
 def _tell(run: Run, watcher: Watcher) -> None:
     position = run.position
-    assert position.ending is not None
     news = RunEnded(
         of=watcher.ticket,
         strand=watcher.strand,
         run=run.id,
-        status=position.ending,
+        status=(position.phase == "ended" and position.ending) or "cancelled",
         output=output_of(run),
         error=position.error,
     )

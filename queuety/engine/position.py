@@ -119,6 +119,7 @@ class Position(Struct, Generic[F], omit_defaults=True):
     ending: Ending | None = None
     finished_at: float | None = None
     phase: Phase | None = None
+    children_stopping: int = 0
     error: JsonObject | None = None
     output: Pile | None = None  # of one value, so that a large one is stored apart
     undo: Pile | None = None

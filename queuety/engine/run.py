@@ -105,6 +105,11 @@ class Run:
         working = position.busy or position.runnable or position.phase == "settling"
         return "running" if working or self.timer_for("continue") else "waiting"
 
+    @property
+    def may_settle(self) -> bool:
+        """It is ending, and waits for nothing but its own handlers to stop."""
+        return self.position.phase == "settling" and not self.position.children_stopping
+
     # The timeline
 
     def record(self, kind: str, **fields: Json) -> int:

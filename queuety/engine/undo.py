@@ -31,6 +31,11 @@ def withdraw(run: Run, ticket: int) -> None:
         run.position.undo.take(run.parts, lambda record: record["of"] == ticket, newest=True)
 
 
+def keep_orphan(run: Run, strand: Strand, step: Step, ticket: int) -> None:
+    """The step is cancelled, but may yet turn out to have had its effect."""
+    if record := describe(run, strand, step, ticket):
+        run.parts.put(orphan_key(ticket), record)
+
+
 def orphan_key(ticket: int) -> str:
-    """The part that holds the record of a cancelled call, in case its result still comes."""
     return f"orphan:{ticket}"

@@ -15,7 +15,7 @@ def waiting_for(run: Run) -> list[JsonObject]:
     if position.paused:
         return [{"kind": "resume"}]
     if position.phase == "settling":
-        return [{"kind": "handlers"}]
+        return [{"kind": "handlers"}]  # its own, or those of the children that it has cancelled
     waits = []
     for strand in run.strands_under("", items=False):
         if strand.frames and not (run.is_frozen(strand.id) or strand.frames[-1].buried):

@@ -1,9 +1,10 @@
 """Fills a handler's parameters by name, and notes what the history needs to show its input."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from queuety.definitions.expressions import Expression
+from queuety.definitions.expressions import Expression, texts
 from queuety.engine.invocation import Invocation
 from queuety.errors import BadArgument, did_you_mean
 from queuety.handlers.loading import Handler, Parameter
@@ -11,6 +12,7 @@ from queuety.handlers.secrets import MASK, Secrets
 from queuety.values import Json, JsonObject, copy
 
 _ONLY_STATE = frozenset({"state"})
+_PLAIN_ENV = re.compile(r"\{\{\s*env\.\w+\s*}}")
 _EMPTY: Any = object()
 
 
@@ -104,9 +106,8 @@ def _hide(secrets: Secrets, source: Json, value: Json) -> Json:
         return {key: _hide(secrets, source[key], item) for key, item in value.items()}
     if isinstance(source, list):
         return [_hide(secrets, *pair) for pair in zip(source, value, strict=True)]
-    masked = secrets.mask_value(value)
-    if masked != value or not isinstance(source, str) or "env" not in Expression(source).names:
-        return masked
-    if isinstance(value, str):
-        secrets.add(value)
+    if not isinstance(source, str) or "env" not in Expression(_PLAIN_ENV.sub("", source)).names:
+        return secrets.mask_value(value)
+    for _, text in texts(value):
+        secrets.add(text)
     return MASK

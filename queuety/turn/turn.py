@@ -152,7 +152,7 @@ class Turn(Reader):
         rounds: list[Writer] = []
         while True:
             runs = self.runs.values()
-            settling = [run.id for run in runs if run.position.phase == "settling"]
+            settling = [run.id for run in runs if run.may_settle]
             writer, self._writer = self._writer, Writer(self.transaction)
             writer.now, writer.claimer = self.now, claimer
             writer.withdraw([run for run in runs if run.halt or run.cancelled])

@@ -40,7 +40,8 @@ class Context:
     @property
     def cancelled(self) -> bool:
         """Whether the result is no longer wanted. A long handler should check it now and then."""
-        return self._job.cancelled
+        self._job.cut_short = self._job.cancelled
+        return self._job.cut_short
 
     def progress(self, done: float, total: float | None = None) -> None:
         self._job.progress = to_json({"done": done, "total": total}, "progress")

@@ -42,6 +42,7 @@ class Job:
     handler: Handler | None = None
     coroutine: Task[Any] | None = None
     cancelled = False  # its run no longer wants it, or its time is up
+    cut_short = False  # and the handler has seen that
     closed = False  # its result is settled, so nothing more that it does counts
     abandoned = False  # its slot has been given to another
     left_slot = False
@@ -122,7 +123,9 @@ class Job:
         )
         if (size := len(encode(output))) > (limit := invocation.definition.limits.max_state_bytes):
             raise LimitExceeded(f"the output is {size:,} bytes, and max_state_bytes is {limit:,}")
-        return self.attempt(Succeeded, output=output, effects=tuple(self.effects or ()))
+        return self.attempt(
+            Succeeded, output=output, effects=tuple(self.effects or ()), cut_short=self.cut_short
+        )
 
     def failed(self, error: BaseException) -> Result:
         if isinstance(error, RetryLater):
@@ -130,14 +133,11 @@ class Job:
                 return self.attempt(Deferred, delay=parse_duration(error.after))
             except InvalidInput as invalid:
                 error = PermanentError(f"RetryLater: {invalid}")
-        after = getattr(error, "retry_after", None)
         return self.attempt(
             Failed,
             error=self._describe(error),
             permanent=isinstance(error, PermanentError | StepError),
-            retry_after=min(after, _MAX_RETRY_AFTER)
-            if isinstance(after, int | float) and after > 0
-            else 0,
+            retry_after=_least_delay(error),
         )
 
     def attempt(self, kind: Callable[..., Result], **fields: Any) -> Result:
@@ -170,3 +170,12 @@ class Job:
             "message": self.clean(message),
             "traceback": None if isinstance(error, StepError) else self.clean(trace),
         }
+
+
+def _least_delay(error: BaseException) -> float:
+    """An exception may ask, through `retry_after`, for a longer wait before the next attempt."""
+    try:
+        seconds = float(error.retry_after)  # type: ignore[attr-defined]
+    except Exception:
+        return 0
+    return min(seconds, _MAX_RETRY_AFTER) if seconds > 0 else 0

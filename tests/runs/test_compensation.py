@@ -107,3 +107,39 @@ def test_the_loser_of_a_race_is_undone_if_its_result_still_comes(project):
         project.mark("release")
         assert project.q.wait(run, 60).state == {}
     assert project.marks("log") == ["effect", "undo slow"]
+
+
+def test_a_parent_undoes_its_steps_only_after_its_child_has_undone_its_own(project):
+    project.apply(
+        """
+        workflow: w
+        steps:
+          - {call: app:do, with: {name: a}, compensate: [{call: app:undo}]}
+          - workflow: child
+        ---
+        {workflow: child, steps: [{call: app:slow, compensate: [{call: app:undo}]}, {delay: 1h}]}
+        """,
+        SAGA,
+    )
+    run = project.q.dispatch("w")
+    with project.working():
+        eventually(lambda: project.marks("executing"))
+        assert project.q.cancel(run).status == "running"
+        project.mark("release")
+        assert project.q.wait(run, 60).status == "cancelled"
+    assert project.marks("log") == ["effect", "undo slow", "undo a"]
+
+
+def test_a_child_that_completes_as_its_parent_fails_is_undone(project):
+    project.apply(
+        """
+        workflow: w
+        steps:
+          - parallel: [{workflow: child, compensate: [{call: app:undo}]}, {fail: boom}]
+        ---
+        {workflow: child, steps: [{set: {last: child}}]}
+        """,
+        SAGA,
+    )
+    assert project.finish("w").compensation == "completed"
+    assert project.marks("log") == ["undo child"]

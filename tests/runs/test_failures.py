@@ -184,3 +184,40 @@ def test_a_fault_in_the_engine_fails_one_run_and_spares_its_batch(project, monke
     errors = [project.q.status(run).error for run in runs]
     assert [error and error.type for error in errors] == [None] * 3 + ["InternalError"] + [None] * 4
     assert [run.id for run in project.q.list_runs(status="failed")] == [runs[3]]
+
+
+def test_retry_runs_a_step_again_whose_catch_raised_its_error_again(local_project):
+    local_project.apply(
+        """
+        workflow: w
+        steps: [{call: app:broken, max_attempts: 1, catch: [{call: app:ok}, {fail: "{{ error }}"}]}]
+        """,
+        FLAKY,
+    )
+    run = local_project.finish("w")
+    local_project.mark("mended")
+    local_project.q.retry(run.id)
+    local_project.drain()
+    assert local_project.q.status(run.id).output == {"ok": True, "mended": True}
+
+
+def test_a_handler_that_stopped_early_for_a_deadline_runs_again_on_retry(local_project):
+    local_project.freeze_clock()
+    local_project.apply(
+        "{workflow: w, deadline: 1h, steps: [{call: app:copy}]}",
+        """
+        def copy(ctx):
+            mark("started")
+            while len(marks("started")) == 1:
+                if ctx.cancelled: return None
+                time.sleep(0.01)
+            return {"copied": True}
+        """,
+    )
+    run = local_project.q.dispatch("w")
+    with local_project.working():
+        eventually(lambda: local_project.marks("started"))
+        local_project.clock.now += 3601
+        eventually(lambda: "attempt_lost" in local_project.kinds(run))
+        local_project.q.retry(run)
+        assert local_project.q.wait(run, 60).output == {"copied": True}

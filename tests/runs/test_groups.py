@@ -211,3 +211,41 @@ def test_a_loop_cannot_nest_the_state_without_end(local_project):
         """{workflow: w, steps: [{repeat: [{set: {a: ["{{ state.a }}"]}}], until: not state.a}]}"""
     )
     assert "nested over 100 levels" in local_project.finish("w", {"a": 1}).error.message
+
+
+def test_a_race_fails_when_its_last_hope_is_skipped(local_project):
+    local_project.apply(
+        "{workflow: w, steps: [{need: any, parallel: [{fail: boom}, {if: state.spare, set: {a: 1}}]}]}"
+    )
+    assert local_project.finish("w", {"spare": False}).error.type == "NeedNotMet"
+
+
+def test_a_group_that_has_lost_a_race_starts_nothing_more(local_project):
+    local_project.apply(
+        """
+        workflow: w
+        steps:
+          - need: any
+            parallel:
+              - parallel: [{fail: boom}, {call: app:echo, with: {value: 1}}]
+              - wait_for: go
+        """,
+        ECHO,
+    )
+    run = local_project.finish("w")
+    assert (run.status, local_project.q.trace(run.id).tasks) == ("waiting", [])
+
+
+def test_retrying_a_race_keeps_to_its_concurrency(local_project):
+    local_project.apply(
+        """
+        workflow: w
+        steps: [{for_each: range(4), need: any, concurrency: 1, steps: [{call: app:f}], save_as: out}]
+        """,
+        "def f(item, ctx):\n if ctx.attempt == 1 or item < 2: raise queuety.PermanentError\n return item",
+    )
+    run = local_project.finish("w")
+    local_project.q.retry(run.id)
+    assert local_project.q.status().queues[0].ready == 1
+    local_project.drain()
+    assert local_project.q.status(run.id).state == {"out": [None, None, 2, None]}

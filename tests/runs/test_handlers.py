@@ -105,6 +105,7 @@ def test_an_exception_that_cannot_be_printed_is_still_recorded(local_project):
         """
         class Odd(Exception):
             def __str__(self): raise RuntimeError
+            def __getattr__(self, name): raise KeyError(name)
         def f(): raise Odd(lambda: 0)
         """,
     )
@@ -135,7 +136,7 @@ def test_env_is_masked_everywhere_but_in_what_the_handler_returns(project, monke
         workflow: w
         steps:
           - call: app:leak
-            with: {header: "Bearer {{ env.TOKEN }}", loud: "{{ env.TOKEN | upper }}"}
+            with: {header: "Bearer {{ env.TOKEN }}", loud: "{{ env.TOKEN }}:{{ env.TOKEN | upper }}"}
             backoff: 0
         """,
         """

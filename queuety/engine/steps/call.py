@@ -158,8 +158,8 @@ class CallFrame(Frame, tag="call"):
             return
         self._set_queued(run, False)
         run.cancel_task(self.ticket)
-        if not self.unsure and (record := undo.describe(run, strand, step, self.ticket)):
-            run.parts.put(undo.orphan_key(self.ticket), record)
+        if not self.unsure:
+            undo.keep_orphan(run, strand, step, self.ticket)
 
     def describe(self, run: Run, step: Call) -> JsonObject | None:
         kind = "retry" if self.resting else "task"

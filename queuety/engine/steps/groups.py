@@ -16,6 +16,7 @@ from queuety.engine.steps.blocks import BlockFrame
 from queuety.errors import ExpressionError, LimitExceeded
 from queuety.values import Json, JsonObject
 
+NEED_NOT_MET = "NeedNotMet"
 WINDOW = 500  # items spawned in one turn
 
 
@@ -54,6 +55,7 @@ class GroupFrame(BlockFrame):
     live: int = 0
     skipped: int = 0
     lost: int = 0
+    doomed: bool = False  # a child's failure has put its need out of reach, and failed it
 
     def begin(self, run: Run, strand: Strand, step: Parallel | ForEach, total: int) -> None:
         self.base = own_layer(run, strand).snapshot()
@@ -73,8 +75,8 @@ class GroupFrame(BlockFrame):
             for index, output in self.outputs.read(run.parts):
                 outputs[index] = output
             return Done(outputs)
-        if (possible := self.possible(step)) < self.need and not self.lost:
-            raise Failure("NeedNotMet", f"{self.need} must succeed, and only {possible} can")
+        if (possible := self.possible(step)) < self.need and not self.doomed:
+            raise Failure(NEED_NOT_MET, f"{self.need} must succeed, and only {possible} can")
         if not run.is_frozen(strand.id):
             self.spawn(run, strand, step)
         return None
@@ -95,7 +97,9 @@ class GroupFrame(BlockFrame):
         else:
             pair = [child.index, None if output is SKIPPED else output]
             self.output_bytes += self.outputs.append(run.parts, pair) - len(f"[{pair[0]}]")
-            check_size(run, self.output_bytes, "the joined outputs")
+        if self.buried:
+            return None
+        check_size(run, self.output_bytes, "the joined outputs")
         return self.proceed(run, strand, step)
 
     def tolerates(self, run: Run, step: Any, child: Strand) -> bool:
@@ -105,7 +109,19 @@ class GroupFrame(BlockFrame):
         if not child.lost:
             self.count_lost(child, 1)
             run.save(child)
-        return self.possible(step) >= self.need
+        self.doomed = self.possible(step) < self.need
+        return not self.doomed
+
+    def take_back(self, step: Any, child: Strand) -> None:
+        """On `retry`, a child that had failed is in the race again."""
+        self.doomed = False
+        self.count_lost(child, -1)
+
+    def revive(self, run: Run, strand: Strand, step: Any) -> Move:
+        if not self.buried or self.buried["type"] != NEED_NOT_MET:
+            return super().revive(run, strand, step)
+        self.buried = None
+        return self.proceed(run, strand, step)
 
     def count_lost(self, child: Strand, change: int) -> None:
         child.lost = change > 0
@@ -116,7 +132,7 @@ class GroupFrame(BlockFrame):
         return self.proceed(run, strand, step)
 
     def release(self, run: Run, strand: Strand, step: Any) -> None:
-        if self.live or self.lost:
+        if self.live or self.lost or self.racing:
             abandon(run, self.prefix(strand))
         if self.outputs:
             self.outputs.clear(run.parts)
@@ -199,6 +215,7 @@ class ParallelFrame(GroupFrame, tag="parallel"):
 class ForEachFrame(GroupFrame, tag="for_each"):
     waiting: Pile | None = None  # the items that have no strand yet
     spawning: bool = False  # its timer is set, to spawn the next window
+    again: list[str] = []  # items that failed, and wait for room to be retried
 
     def enter(self, run: Run, strand: Strand, step: ForEach) -> Move:
         items = evaluate(run, strand, step.items)
@@ -218,9 +235,14 @@ class ForEachFrame(GroupFrame, tag="for_each"):
         return f"{strand.id}/{self.ticket}#"
 
     def spawn(self, run: Run, strand: Strand, step: ForEach) -> None:
+        while self.again and self.live < (step.concurrency or self.total):
+            if child := run.find_strand(self.again.pop(0)):
+                child.lost, self.live = False, self.live + 1
+                run.save(child)
+                run.position.runnable.append(child.id)
         if self.spawning or not self.waiting:
             return
-        room = min(len(self.waiting), (step.concurrency or self.total) - self.live)
+        room = max(0, min(len(self.waiting), (step.concurrency or self.total) - self.live))
         first, prefix = self.total - len(self.waiting), self.prefix(strand)
         items = self.waiting.take_many(run.parts, min(room, WINDOW))
         for index, item in reversed(list(enumerate(items, first))):
@@ -233,7 +255,19 @@ class ForEachFrame(GroupFrame, tag="for_each"):
 
     def join(self, run: Run, strand: Strand, step: ForEach, child: Strand, output: Json) -> Move:
         discard(run, child.layer)
+        if child.id in self.again:
+            self.again.remove(child.id)
+            self.lost += 1
         return super().join(run, strand, step, child, output)
+
+    def take_back(self, step: ForEach, child: Strand) -> None:
+        if child.id in self.again:
+            return
+        if step.concurrency and child.frames[-1].buried:
+            self.doomed, self.lost = False, self.lost - 1
+            self.again.append(child.id)
+        else:
+            super().take_back(step, child)
 
     def wake(self, run: Run, strand: Strand, step: ForEach) -> Move:
         self._set_spawning(run, False)

@@ -5,7 +5,8 @@ from queuety.engine.frame import Done, Failure, Frame, Move
 from queuety.engine.position import Strand
 from queuety.engine.run import Run, StrandEnd
 from queuety.engine.scope import evaluate, write
-from queuety.engine.steps.groups import ParallelFrame
+from queuety.engine.steps.blocks import CatchFrame
+from queuety.engine.steps.groups import ParallelFrame, unwind
 
 
 class SetFrame(Frame, tag="set"):
@@ -36,6 +37,14 @@ class StopFrame(Frame, tag="stop"):
 
 
 class FailFrame(Frame, tag="fail"):
+    def revive(self, run: Run, strand: Strand, step: Fail) -> Move:
+        """Where a `catch` ends in failing again, it is the step that it caught that has to run."""
+        for depth, frame in reversed(list(enumerate(strand.frames))):
+            if isinstance(frame, CatchFrame) and not run.steps[frame.path].children():
+                unwind(run, strand, depth)
+                return run.steps[frame.path]
+        return super().revive(run, strand, step)
+
     def enter(self, run: Run, strand: Strand, step: Fail) -> Move:
         error = evaluate(run, strand, step.error)
         if not isinstance(error, dict):

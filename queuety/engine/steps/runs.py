@@ -3,13 +3,14 @@
 from typing import Any
 
 from queuety.definitions.steps import Child, Send, Start, WaitForRuns
-from queuety.engine import limits
+from queuety.engine import limits, undo
 from queuety.engine.frame import Done, Failure, Frame, Move
 from queuety.engine.inputs import Cancel, Event, Retry, RunEnded, Watch
 from queuety.engine.piles import Pile
 from queuety.engine.position import Strand, Watcher
 from queuety.engine.run import Run
 from queuety.engine.scope import evaluate
+from queuety.engine.steps.groups import NEED_NOT_MET
 from queuety.engine.steps.waits import TimedFrame
 from queuety.errors import ExpressionError
 from queuety.values import JsonObject
@@ -53,6 +54,7 @@ class ChildFrame(WatchingFrame, tag="workflow"):
     raises_events = True
 
     child: str | None = None
+    stopping: bool = False  # the ending run has cancelled the child, and awaits its end
 
     def enter(self, run: Run, strand: Strand, step: Child) -> Move:
         payload = evaluate(run, strand, step.payload)
@@ -65,10 +67,11 @@ class ChildFrame(WatchingFrame, tag="workflow"):
     def hear(self, run: Run, step: Child, end: RunEnded) -> Move:
         if end.run != self.child:
             return None
+        self._set_stopping(run, False)
         if end.status == "completed":
             self.child = self.buried = None
             return Done(end.output)
-        if self.buried:
+        if self.buried or (run.position.ending and run.is_frozen(end.strand)):
             return None
         raise _failure(end)
 
@@ -87,8 +90,21 @@ class ChildFrame(WatchingFrame, tag="workflow"):
         return self.arm(run, strand, step)
 
     def release(self, run: Run, strand: Strand, step: Child) -> None:
+        self._set_stopping(run, False)
         if self.child and not self.buried:
             run.mail.append((self.child, Cancel(by=run.id)))
+            undo.keep_orphan(run, strand, step, self.ticket)
+
+    def stop(self, run: Run, strand: Strand, awaited: bool) -> None:
+        assert self.child is not None
+        watcher = Watcher(run.id, strand.id, self.ticket) if awaited else None
+        run.mail.append((self.child, Cancel(by=run.id, watcher=watcher)))
+        self._set_stopping(run, awaited)
+        run.save(strand)
+
+    def _set_stopping(self, run: Run, stopping: bool) -> None:
+        run.position.children_stopping += stopping - self.stopping
+        self.stopping = stopping
 
     def describe(self, run: Run, step: Child) -> JsonObject | None:
         return {"kind": "runs", "runs": [self.child]}
@@ -113,7 +129,7 @@ class WaitForRunsFrame(WatchingFrame, tag="wait_for_runs"):
         if not self.ids:
             return Done([])
         if self.need > len(self.ids):
-            raise Failure("NeedNotMet", f"{self.need} must succeed, and only {len(self.ids)} can")
+            raise Failure(NEED_NOT_MET, f"{self.need} must succeed, and only {len(self.ids)} can")
         self.outputs = Pile(str(self.ticket))
         self.set_due(run, strand, step.timeout)
         return self.arm(run, strand, step)
@@ -128,6 +144,8 @@ class WaitForRunsFrame(WatchingFrame, tag="wait_for_runs"):
     def hear(self, run: Run, step: WaitForRuns, end: RunEnded) -> Move:
         if self.buried or end.run in self.ended or not (places := self.ids.count(end.run)):
             return None
+        if end.status != "completed" and run.position.ending and run.is_frozen(end.strand):
+            return None  # a retry asks again
         assert self.outputs is not None
         self.ended[end.run] = end.status == "completed"
         if end.status != "completed":
