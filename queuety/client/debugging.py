@@ -107,6 +107,7 @@ class Moment(Struct):
     entry: JsonObject
     outcome: JsonObject  # the entry that ends its step, or else itself
     task: TracedTask | None
+    child: str | None  # the run that its step started
     changes: list[Change]
     state: JsonObject  # afterwards, as its branch or item saw it
     logs: list[LogLine] = []
@@ -237,12 +238,18 @@ class _Outline:
             return
         if status == "retrying" and execution.status not in ("active", "retrying"):
             return  # the late word of a step that was cancelled
-        if line.kind == "error_caught" and self.failed:
-            self._set_status(next(reversed(self.failed.values())), "recovered")
+        if line.kind == "error_caught":
+            self._catch(execution.step)
         # The attempt that buried a task has the traceback, which the step's own failure lacks.
         if status == "retrying" or (status == "failed" and execution.status != "retrying"):
             execution.fault = line.id
         self._set_status(execution, status)
+
+    def _catch(self, step: Step) -> None:
+        if self.failed:
+            self._set_status(next(reversed(self.failed.values())), "recovered")
+        if step.catch and not step.catch.steps:  # `catch: []` leaves no entry of its own
+            self.counts[step.catch.path]["completed"] += 1
 
     def _set_status(self, execution: Execution, status: str) -> None:
         counts = self.counts[execution.step.path]
@@ -307,7 +314,7 @@ def _note(entry: JsonObject) -> str:
         case {"kind": "rewound"}:
             note = f"to entry {entry['to']}"
         case _:
-            fields = ("reason", "message", "event", "state", "name", "status", "cause")
+            fields = ("reason", "message", "event", "state", "name", "status", "cause", "until")
             note = next((str(entry[field]) for field in fields if entry.get(field)), "")
     return note[:_NOTE_LENGTH]
 
@@ -334,15 +341,17 @@ class _Excerpt(Tracer):
 
     def moment(self, line: Line, found: Iterable[JsonObject]) -> Moment:
         entries, execution = lineage(list(found)), line.execution
-        entry = outcome = next(each for each in entries if each["id"] == line.id)
+        entry = next(each for each in entries if each["id"] == line.id)
         ends = (each for each in entries if each["kind"] in _ENDS and each["of"] == line.id)
         outcome = max(ends, key=lambda each: each["id"], default=entry)
         first = execution.id if execution and outcome["kind"] in _ENDS else line.id
         self._replay(entries, execution.strand if execution else "", first, outcome["id"])
-        if task := self.tasks.get(execution.id if execution else 0):
+        ticket = execution.id if execution else 0
+        if task := self.tasks.get(ticket):
             self.add_states([task])
+        child = self.steps[ticket].child if ticket in self.steps else None
         changes = list(_changes(self.before, self.after))
-        return Moment(line, entry, outcome, task, changes, dict(self.after))
+        return Moment(line, entry, outcome, task, child, changes, dict(self.after))
 
     def _replay(self, entries: list[JsonObject], strand: str, first: int, last: int) -> None:
         for entry in entries:

@@ -40,6 +40,7 @@ def create_app(
     app.state.client, app.state.debugger = q, Debugger(q)
     app.state.access = access = Access(token, allowed_hosts, external_auth)
     app.state.max_body_bytes = max_body_bytes
+    app.state.routes = [route for module in _ROUTES for route in module.router.routes]
     for module in _ROUTES:
         app.include_router(module.router)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))

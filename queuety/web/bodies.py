@@ -1,12 +1,15 @@
 """Reads requests' bodies, up to a limit."""
 
-from typing import Annotated, Any
+from typing import Annotated, TypeVar
 from urllib.parse import parse_qsl
 
 import msgspec
 from fastapi import Depends, HTTPException, Request
 
 from queuety.errors import InvalidInput
+from queuety.values import Json, loads
+
+S = TypeVar("S", bound=msgspec.Struct)
 
 MAX_BODY_BYTES = 8 * 1024 * 1024
 _MOST_FIELDS = 1000
@@ -36,18 +39,25 @@ async def _text(request: Request) -> str:
 Text = Annotated[str, Depends(_text)]
 
 
-def parse(text: str, what: str, shape: Any = Any) -> Any:
-    """JSON of a given shape. No text at all stands for `{}`."""
+def parse(text: str, what: str) -> Json:
+    """No text at all stands for `{}`."""
     try:
-        return msgspec.json.decode(text.strip() or "{}", type=shape)
-    except msgspec.ValidationError as error:
-        fields = ", ".join(getattr(shape, "__struct_fields__", ()))
-        hint = f" Its fields are: {fields}." if fields else ""
-        raise InvalidInput(f"{what} is not valid: {str(error)[:300]}.{hint}") from None
+        return loads(text.strip() or "{}")
     except msgspec.DecodeError as error:
         raise InvalidInput(f"{what} is not JSON. {error}.") from None
     except RecursionError:
         raise InvalidInput(f"{what} is nested too deeply.") from None
+
+
+def parse_as(text: str, shape: type[S]) -> S:
+    body = parse(text, "The body")
+    if isinstance(body, dict):  # JSON Schema counts 7.0 as an integer, and msgspec doesn't
+        body |= {k: int(v) for k, v in body.items() if isinstance(v, float) and v.is_integer()}
+    try:
+        return msgspec.convert(body, shape)
+    except msgspec.ValidationError as error:
+        fields = ", ".join(shape.__struct_fields__)
+        raise InvalidInput(f"The body is not valid: {error!s:.300}. It takes: {fields}.") from None
 
 
 def _form(text: Text) -> dict[str, str]:

@@ -26,7 +26,16 @@ def explain(request: Request, error: Exception) -> Response:
         heading = HTTPStatus(status).phrase
         response = render(request, "problem.html", status, heading=heading, message=reason.message)
     response.headers.update(getattr(error, "headers", None) or {})
+    if status == 405:
+        response.headers["Allow"] = _allowed_methods(request)
     return response
+
+
+def _allowed_methods(request: Request) -> str:
+    """The router itself names those of only the first route that fits."""
+    path, routes = paths.below_root(request), request.app.state.routes
+    methods = {each for route in routes if route.path_regex.match(path) for each in route.methods}
+    return ", ".join(sorted(methods)) or "GET"
 
 
 def _describe(request: Request, error: Exception) -> tuple[int, Reason]:

@@ -43,7 +43,7 @@ def test_the_idempotency_key_names_a_run_and_an_event(http):
     assert (first["state"], first["idempotency_key"]) == ({"n": 1}, "zürich")
     assert start(http, "review", key="zürich") == first["id"]
     clash = http.post("/api/runs", json={"name": "review", "key": "bern"}, headers=keyed)
-    assert clash.status_code == 422
+    assert clash.status_code == 409
 
     url = "/api/runs/review:zürich"
     assert http.post(f"{url}/events/cancel", headers=keyed).json()["outcome"] == "applied"

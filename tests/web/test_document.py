@@ -24,7 +24,7 @@ def test_the_api_keeps_to_its_document(site, serve):
     runs = [site.finish(name, {"name": "x"}).id for name in ("greet", "gather", "review", "talk")]
     (site.folder / "schemathesis.toml").write_text(CONFIG.format(runs=runs))
     url = serve(create_app(site.q, "token")).base_url.join("/api/openapi.json")
-    options = "--checks all --seed 1 --max-examples 5 --phases fuzzing --generation-database none"
+    options = "--checks all --seed 1 --max-examples 5 --generation-database none"
     endless = ["--exclude-operation-id", "stream"]  # as long as its run lives
     command = [sys.executable, "-m", "schemathesis.cli", "run", str(url), *options.split()]
     done = subprocess.run(

@@ -44,6 +44,33 @@ def test_the_diagram_shows_the_path_and_the_position(site, http):
     assert machine.count('class="edge taken"') == 1
 
 
+TANGLE = """
+workflow: tangle
+steps:
+  - {call: "app:say", with: {word: a}, compensate: [{call: "app:fragile", max_attempts: 1}]}
+  - {if: "false", set: {never: 1}}
+  - switch: [{if: "false", set: {case: 1}}, {set: {case: 2}}]
+  - {need: any, parallel: [{delay: 1h}, {fail: lost}, {workflow: greet, with: {name: x}}]}
+  - for_each: "[[1], [2, -3]]"
+    as: row
+    steps:
+      - parallel:
+          - {for_each: row, steps: [{call: "app:halve", max_attempts: 1}]}
+          - {unset: [case]}
+finally: [{start: review}]
+"""
+
+
+def test_every_entry_of_a_tangled_run_has_a_page(site, http):
+    site.q.apply(site.write(TANGLE, file="tangle.yaml"))
+    run = site.finish("tangle")
+    assert (run.status, run.compensation) == ("failed", "failed")
+    assert "-3 is negative" in http.get(f"/runs/{run.id}").text
+    site.q.rewind(run.id, run.last_entry // 2)
+    for entry in site.q.timeline(run.id):
+        assert f"<dd>{entry.id}, at" in http.get(f"/runs/{run.id}?entry={entry.id}").text
+
+
 def test_a_live_page_is_told_when_nothing_is_new(site, http):
     run = site.q.dispatch("review")
     seen = re.search(r'data-seen="(\d+)"', http.get(f"/runs/{run}").text)[1]

@@ -1,5 +1,6 @@
 """The routes for definitions, queues, schedules and metrics."""
 
+import re
 from typing import Annotated, Literal
 
 from fastapi import Query
@@ -7,13 +8,16 @@ from fastapi.responses import PlainTextResponse
 
 from queuety import graph
 from queuety.client.results import DefinitionInfo, Metrics, Overview, QueueInfo, ScheduleInfo
-from queuety.errors import NotFound, did_you_mean
+from queuety.errors import InvalidInput, NotFound, did_you_mean
 from queuety.web.api.messages import Paused
 from queuety.web.api.routing import Name, Reply, changes, new_router, reads
 from queuety.web.paths import DEFINITION
 from queuety.web.services import Client
 
 router = new_router("Operate")
+
+_WINDOW = "^([0-9]{1,4}s?|[0-9]{1,3}m|(1?[0-9]|2[0-4])h|1d)$"
+Window = Annotated[str, Query(description="Up to a day.", json_schema_extra={"pattern": _WINDOW})]
 
 
 @router.get("/status", **reads(Overview))
@@ -23,8 +27,10 @@ def overview(q: Client) -> Reply:
 
 
 @router.get("/metrics", **reads(Metrics))
-def metrics(q: Client, window: Annotated[str, Query(description="A duration.")] = "1h") -> Reply:
+def metrics(q: Client, window: Window = "1h") -> Reply:
     """Each handler's throughput, error rate and percentiles. Prometheus reads /metrics."""
+    if not re.fullmatch(_WINDOW, window):
+        raise InvalidInput(f"{window!r:.60} is not a window. Write 300s, 90m or 6h, up to 1d.")
     return Reply(q.metrics(window))
 
 

@@ -22,7 +22,10 @@ _PROBLEMS = {
     422: "The request is not valid.",
     503: "The database can't be reached.",
 }
-_PROBLEMS_OF_CHANGES = {409: "The run is in no state for it.", 413: "The body is too large."}
+_PROBLEMS_OF_CHANGES = {
+    409: "The run is in no state for it, or two keys disagree.",
+    413: "The body is too large.",
+}
 
 
 class Reply(Response):

@@ -6,10 +6,10 @@ from fastapi import Header, Query, Request
 
 from queuety.client import Queuety
 from queuety.client.results import RunStatus, Sent
-from queuety.errors import InvalidInput
+from queuety.errors import InvalidInput, Refused
 from queuety.web.api.messages import Dispatch, Fork, Key, Priority, Rewind, Send
 from queuety.web.api.routing import Name, Reply, Run, changes, new_router
-from queuety.web.bodies import Text, parse
+from queuety.web.bodies import Text, parse, parse_as
 from queuety.web.paths import DEFINITION, RUN, root
 from queuety.web.services import Client
 
@@ -17,7 +17,7 @@ router = new_router("Start and steer")
 
 KeyHeader = Annotated[
     str | None,
-    Header(alias="Idempotency-Key", description="A repeat with the same key changes nothing."),
+    Header(alias="Idempotency-Key", min_length=1, description="A repeat changes nothing."),
 ]
 KeyParameter = Annotated[str | None, Query(min_length=1)]
 
@@ -25,7 +25,7 @@ KeyParameter = Annotated[str | None, Query(min_length=1)]
 @router.post("/runs", **changes(RunStatus, Dispatch, 201))
 def dispatch(request: Request, q: Client, text: Text, header: KeyHeader = None) -> Reply:
     """Start a run. With a key that was used before, give that run."""
-    body: Dispatch = parse(text, "The body", Dispatch)
+    body = parse_as(text, Dispatch)
     version = None if body.version is None else str(body.version)
     key = _one_key(header, body.key)
     id = q.dispatch(
@@ -47,7 +47,9 @@ def dispatch_payload(
     version: str | None = None,
 ) -> Reply:
     """Start a run from a webhook: the body is the payload."""
-    payload, chosen = parse(text, "The body", dict), _one_key(header, key)
+    payload, chosen = parse(text, "The body"), _one_key(header, key)
+    if payload is None:  # which `dispatch` would take for no payload
+        raise InvalidInput('The body must be a JSON object, such as {"id": 1}, not null.')
     id = q.dispatch(name, payload, key=chosen, delay=delay, priority=priority, version=version)
     return _created(request, q, id)
 
@@ -71,7 +73,7 @@ def send_payload(
 @router.post(RUN + "/send", **changes(Sent, Send))
 def send(q: Client, run: Run, text: Text, header: KeyHeader = None) -> Reply:
     """Send an event."""
-    body: Send = parse(text, "The body", Send)
+    body = parse_as(text, Send)
     key = _one_key(header, body.event_key)
     return Reply(
         q.send(run, body.event, body.payload, event_key=key, expect_state=body.expect_state)
@@ -105,13 +107,13 @@ def resume(q: Client, run: Run) -> Reply:
 @router.post(RUN + "/rewind", **changes(RunStatus, Rewind))
 def rewind(q: Client, run: Run, text: Text) -> Reply:
     """Take a run back to just after an entry, and let it go on."""
-    return Reply(q.rewind(run, parse(text, "The body", Rewind).entry))
+    return Reply(q.rewind(run, parse_as(text, Rewind).entry))
 
 
 @router.post(RUN + "/fork", **changes(RunStatus, Fork, 201))
 def fork(request: Request, q: Client, run: Run, text: Text) -> Reply:
     """Start a copy of a run as it was just after an entry, or as it is."""
-    return _created(request, q, q.fork(run, parse(text, "The body", Fork).entry))
+    return _created(request, q, q.fork(run, parse_as(text, Fork).entry))
 
 
 def _one_key(header: str | None, given: Key | None) -> Key | None:
@@ -119,7 +121,7 @@ def _one_key(header: str | None, given: Key | None) -> Key | None:
         return given
     key = header.encode("latin-1").decode(errors="backslashreplace")
     if given is not None and str(given) != key:
-        raise InvalidInput(f"Idempotency-Key is {key!r}, but the key is {given!r}. Give only one.")
+        raise Refused(f"Idempotency-Key is {key!r}, but the key is {given!r}. Give only one.")
     return key
 
 

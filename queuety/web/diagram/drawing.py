@@ -1,5 +1,6 @@
 """The geometry of a definition's diagram. A template turns it into SVG."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import lru_cache
@@ -13,7 +14,8 @@ from queuety.web.diagram.layout import Box, TooLarge, lay_out
 
 # The text is monospaced, so its width is known without a browser. These go with debugger.css.
 _LABEL_CELL, _SMALL_CELL = 7.6, 6.4
-_MOST_CELLS = 30
+_MOST_CELLS = 34
+_MODULE = re.compile(r"\b[a-zA-Z_][\w.]*:(?=[a-zA-Z_])")
 _LOOP_REACH, _LOOP_LINE = 26, 15
 
 
@@ -82,6 +84,9 @@ def _arrow(edge: Edge) -> Arrow:
 
 
 def _shortened(text: str) -> str:
+    """A handler's module is the first thing to go. The whole text is in a tooltip."""
+    if cell_len(text) > _MOST_CELLS:
+        text = _MODULE.sub("", text)
     return text if cell_len(text) <= _MOST_CELLS else set_cell_size(text, _MOST_CELLS - 1) + "…"
 
 

@@ -1,6 +1,5 @@
 """Where a run has been on its diagram, and where it is."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 
 from queuety.client.debugging import View
@@ -51,8 +50,6 @@ def shown_status(status: str, kind: str, run: RunSummary) -> str:
 
 
 def _mark_machine(marks: Marks, edges: list[Edge], run: RunSummary, view: View) -> None:
-    visits = Counter(target for _, target, _ in view.moves)
-    marks.nodes |= {state: Mark("completed") for state in visits}
     for line in view.lines:
         if line.kind == "state_entered" and not line.undone:
             marks.nodes[line.note] = Mark("completed", line.id)

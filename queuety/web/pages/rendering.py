@@ -61,7 +61,7 @@ _templates = Environment(
 )
 _templates.filters |= {
     "as_stream": as_stream,
-    "duration": lambda seconds: format_duration(max(seconds, 0)),
+    "duration": lambda seconds: format_duration(round(max(seconds, 0), 4)),
     "iso": iso,
     "number": "{:,}".format,
     "pretty": pretty,

@@ -10,9 +10,9 @@ const sent = new Map([...document.querySelectorAll("[data-live]")].map((e) => [e
 let latestLoad = 0;
 let picking = 0;
 
-async function load(address, { polling = false } = {}) {
-  const url = new URL(address, location.href);
-  if (polling && main.dataset.seen) url.searchParams.set("seen", main.dataset.seen);
+async function load({ onlyNews = false } = {}) {
+  const url = new URL(location.href);
+  if (onlyNews && main.dataset.seen) url.searchParams.set("seen", main.dataset.seen);
   const number = ++latestLoad;
   const response = await fetch(url, { headers: { Accept: "text/html" } });
   const html = await response.text();
@@ -22,7 +22,12 @@ async function load(address, { polling = false } = {}) {
   const page = new DOMParser().parseFromString(html, "text/html");
   document.title = page.title;
   Object.assign(main.dataset, page.querySelector("main").dataset);
+  const list = document.getElementById("timeline-scroll");
+  const follows = list && list.scrollTop + list.clientHeight >= list.scrollHeight - 2;
   page.querySelectorAll("[data-live]").forEach(replace);
+  if (follows && !document.querySelector(".entry[aria-current]")) {
+    document.getElementById("timeline-scroll").scrollTop = 1e9;
+  }
 }
 
 function replace(fresh) {
@@ -45,16 +50,17 @@ function twinOf(element, region) {
   return [...region.querySelectorAll(element.localName)].find((e) => nameOf(e) === nameOf(element));
 }
 
-async function poll() {
+async function poll(round = 1) {
   const began = performance.now();
   if (!document.hidden && !picking && getSelection().isCollapsed) {
-    await load(location.href, { polling: true }).then(
+    // Now and then all of it, or "5s ago" would stand for ever.
+    await load({ onlyNews: round % 30 !== 0 }).then(
       () => banner.textContent === OFFLINE && say(""),
       () => say(OFFLINE),
     );
   }
   // A page that is slow to make is asked for less often.
-  setTimeout(poll, Math.max(main.dataset.poll, 4 * (performance.now() - began)));
+  setTimeout(poll, Math.max(main.dataset.poll, 4 * (performance.now() - began)), round + 1);
 }
 
 async function pick(link) {
@@ -65,7 +71,7 @@ async function pick(link) {
     link.setAttribute("aria-current", "true");
   }
   picking++;
-  await load(location.href).catch(() => say(OFFLINE));
+  await load().catch(() => say(OFFLINE));
   picking--;
   reveal();
 }
