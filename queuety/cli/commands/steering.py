@@ -32,13 +32,14 @@ def _steering(verb: str, past: str, summary: str) -> click.Command:
     @click.option("--limit", type=click.IntRange(1), help="At most so many runs of a filter.")
     @json_option
     def steer(runs: tuple[str, ...], limit: int | None, as_json: bool, **filters: Any) -> None:
+        options = {"force": filters.pop("force")} if "force" in filters else {}
         is_filtered = any(value is not None for value in filters.values())
         if runs and (is_filtered or limit):
             raise click.UsageError("Give runs or filters, not both.")
         if not (runs or is_filtered):
             raise click.UsageError(f"Name the runs to {verb}, or give --name, --kind or --status.")
         q = client() if runs else listing_client()
-        changed = getattr(q, verb)(runs or None, limit=limit, **filters)
+        changed = getattr(q, verb)(runs or None, limit=limit, **filters, **options)
         show(changed, as_json, runs_view)
         say(f"{past} {count(len(changed), 'run')}.")
 
@@ -47,5 +48,8 @@ def _steering(verb: str, past: str, summary: str) -> click.Command:
 
 retry = _steering("retry", "Retried", "Go on from where runs failed, repeating no finished step.")
 cancel = _steering("cancel", "Cancelled", "End runs and their child workflows.")
+cancel.params.append(
+    click.Option(["--force"], is_flag=True, help="End at once: skip compensation and `finally`.")
+)
 pause = _steering("pause", "Paused", "Start nothing more of some runs. Running handlers finish.")
 resume = _steering("resume", "Resumed", "Let paused runs go on.")

@@ -34,7 +34,7 @@ class _Scenario:
             check_payload(payload, self.definition.input, receiver, ("payload",), self.findings)
         self._check_handlers(scenario.get("mocks", {}), ("mocks",))
         for index, step in enumerate(scenario["steps"]):
-            if "send" in step:
+            if "send" in step and not step.get("refused"):
                 self._check_send(step, ("steps", index))
             elif "expect" in step:
                 self._check_expectation(step["expect"], ("steps", index, "expect"))
