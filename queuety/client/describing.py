@@ -27,10 +27,15 @@ def summary(run: Run) -> RunSummary:
 
 
 def status(transaction: Transaction, run: Run) -> RunStatus:
-    described = RunStatus(**_fields(run), state=copy(dict(state_of(run))), output=output_of(run))
-    if any(wait["kind"] in ("task", "for_each") for wait in described.waiting_for):
-        _add_task_rows(transaction, run, described.waiting_for)
-    return described
+    fields = {**_fields(run), "waiting_for": waits(transaction, run)}
+    return RunStatus(**fields, state=copy(dict(state_of(run))), output=output_of(run))
+
+
+def waits(transaction: Transaction, run: Run) -> list[Record]:
+    found = [Record(wait) for wait in waiting_for(run)]
+    if any(wait["kind"] in ("task", "for_each") for wait in found):
+        _add_task_rows(transaction, run, found)
+    return found
 
 
 def _fields(run: Run) -> dict[str, Any]:
@@ -84,9 +89,13 @@ def _add_task_rows(transaction: Transaction, run: Run, waits: list[Record]) -> N
     settings = dict(transaction.all(catalog_queries.all_settings))
     marks = (split_line(row[2])[1].partition(" ")[2] for row in rows.values())
     missing = sorted({handler for handler in marks if handler})
+    queues = {split_line(row[2])[0] for row in rows.values() if row[1] in ("ready", "limited")}
+    paused = sorted(queue for queue in queues if settings.get(PAUSED + queue))
     for wait in waits:
         if wait["kind"] == "for_each" and missing:
             wait["reason"] = f"no worker has been able to import {', '.join(missing)}"
+        elif wait["kind"] == "for_each" and paused:
+            wait["reason"] = f"the queue {', '.join(paused)} is paused"
         elif wait["kind"] == "task" and (row := rows.get(task_id(run.id, wait["task"]))):
             _, wait["status"], _, worker, progress = row
             if wait["status"] == "running":

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from queuety.client.publishing import DEFAULT_FOLDER, PathLike, Publishing
 from queuety.client.revisions import Revision, revisions_in
-from queuety.definitions.model import Definition
+from queuety.definitions.model import Definition, Resources
 from queuety.errors import InvalidDefinition, InvalidInput, NotFound, did_you_mean
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 class Found:
     definition: Definition
     unapplied: dict[str, Revision] = field(default_factory=dict)  # itself, and what it starts
+    resources: list[Resources] = field(default_factory=list)
 
 
 def find_definition(client: Publishing, target: PathLike, import_handlers: bool = True) -> Found:
@@ -42,7 +43,8 @@ def find_definition(client: Publishing, target: PathLike, import_handlers: bool 
     runnable = {key: each for key, each in revisions.items() if each.model.kind != "resources"}
     callees = {callee for each in own for callee in runnable[each].model.callees}
     name = name or next((each for each in own if each not in callees), own[0])
-    return Found(runnable[name].model, runnable)
+    resources = [each.model for key, each in revisions.items() if key not in runnable]
+    return Found(runnable[name].model, runnable, resources)
 
 
 def _check(client: Publishing, file: Path, import_handlers: bool) -> "Report":

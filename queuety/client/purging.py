@@ -7,6 +7,7 @@ from functools import partial
 
 from queuety.client.results import Purged
 from queuety.definitions.steps import Child, WaitForRuns
+from queuety.engine.codec import decode_position
 from queuety.store.database import Database
 from queuety.store.queries import purging as queries
 from queuety.store.queries import runs
@@ -28,9 +29,13 @@ def purge(
     asked = {"before": first_run_id(cutoff + 0.001), "limit": _BATCH}
     while rows := database.peek(lambda tx: tx.all(queries.oldest, after=after, **asked)):  # noqa: B023
         chosen = []
-        for id, finished_at, parent, has_parent, busy in rows:
+        for id, finished_at, parent, parent_status, position, busy in rows:
             if finished_at is not None and finished_at < cutoff:
-                if busy or id in needed or (has_parent and parent not in gone):
+                if (
+                    busy
+                    or id in needed
+                    or (parent not in gone and _goes_with_parent(parent_status, position))
+                ):
                     done.kept += 1
                 else:
                     chosen.append(id)
@@ -45,6 +50,13 @@ def purge(
         if progress:
             progress(done)
     return done
+
+
+def _goes_with_parent(parent_status: str | None, position: str) -> bool:
+    """What a live run merely started goes on its own, or a long-lived machine would keep it all."""
+    if parent_status in runs.LIVE:
+        return decode_position(position).origin.depth > 0
+    return parent_status is not None
 
 
 def _delete(ids: list[str], cutoff: float, transaction: Transaction) -> int:

@@ -13,12 +13,13 @@ from queuety.engine.machine import GUARD
 from queuety.engine.run import Run, Task
 from queuety.errors import EventRefused, InvalidInput
 from queuety.store.queries import runs, tasks, workers
+from queuety.store.queries.notes import add as add_notes
 from queuety.store.transaction import Transaction
 from queuety.turn.loading import Reader
 from queuety.turn.starting import check_size, checked_json, checked_key
 from queuety.turn.turn import Turn
-from queuety.turn.writing import TaskRow
-from queuety.values import JsonObject, dumps
+from queuety.turn.writing import TaskRow, letter
+from queuety.values import JsonObject
 
 _GUARD_RESERVED_FOR = 15.0  # if the sender dies in a guard, a worker gets it after this
 _WAIT_FOR_VERDICT = 2.0
@@ -58,7 +59,7 @@ class Sending(Base):
         while exchange.guard:
             spare -= exchange.outcome is not None
             row, wanted = exchange.guard
-            result = run_guard(
+            result, notes = run_guard(
                 self.database,
                 self._loader,
                 row,
@@ -67,7 +68,7 @@ class Sending(Base):
             )
             handed_back = not hasattr(result, "attempt")
             exchange.may_reserve = spare > 0 and not handed_back
-            self.database.write(lambda tx: exchange.record(tx, row, result))  # noqa: B023
+            self.database.write(lambda tx: exchange.record(tx, row, result, notes))  # noqa: B023
             exchange.accept()
         if handed_back and not self.database.peek(lambda tx: tx.all(workers.everyone)):
             return
@@ -85,7 +86,7 @@ def _post(transaction: Transaction, reference: str, event: Event) -> Sent:
     check_event(run.definition, event.event, event.payload)
     if run.status in runs.ENDED:
         raise EventRefused(f"Run {run.id} has ended as {run.status}, and takes no events.")
-    transaction.write([(runs.post, [(run.id, dumps(event))])], wake=True)
+    transaction.write([(runs.post, [letter(run.id, event, transaction.now())])], wake=True)
     return Sent("held", run.position.machine.state if run.position.machine else None, run.id)
 
 
@@ -105,15 +106,16 @@ class _Exchange:
         turn = Turn(transaction)
         run = turn.lock_one(self.reference)
         check_size(run.definition, self.event.payload)
-        while turn.with_mail and (earlier := turn.take_mail([run.id])):
-            for _, happening in earlier:
-                turn.drive(run, happening)
+        turn.catch_up(run)
         self._decide(turn, run, self.event)
 
-    def record(self, transaction: Transaction, row: TaskRow, result: AnyInput) -> None:
+    def record(
+        self, transaction: Transaction, row: TaskRow, result: AnyInput, notes: list[Any]
+    ) -> None:
         turn = Turn(transaction)
         run = turn.lock_one(self.run.id)
         held = transaction.all(tasks.finish, ids=[row.id], worker=row.worker)
+        transaction.write([(add_notes, notes if held else [])])
         self._decide(turn, run, result if held else None)
         self._found = self._found or verdict(turn.entries(run.id, self.event.id), self.event.id)
 

@@ -1,5 +1,6 @@
 """When `run` should return."""
 
+from queuety.client import describing
 from queuety.engine.run import Run
 from queuety.engine.steps.waits import DelayFrame
 from queuety.engine.waiting import waiting_for
@@ -18,15 +19,17 @@ def at_standstill(transaction: Transaction, root: str) -> bool:
     if root not in family:
         return True
     members = {row[0]: reader.decode(row) for row in rows}
-    if any(map(_is_working, members.values())):
+    if any(_is_working(transaction, run) for run in members.values()):
         return False
     return not _waits_for_time(members, root)
 
 
-def _is_working(run: Run) -> bool:
-    """A task whose handler doesn't import is no work for this process."""
-    stalled = any(wait["kind"] == "task" and "reason" in wait for wait in waiting_for(run))
-    return run.status == "running" and not stalled
+def _is_working(transaction: Transaction, run: Run) -> bool:
+    """A task whose handler doesn't import, or whose queue is paused, is no work for us."""
+    if run.status != "running":
+        return False
+    waits = describing.waits(transaction, run)
+    return not any("reason" in wait and wait.get("status") != "limited" for wait in waits)
 
 
 def _waits_for_time(family: dict[str, Run], id: str) -> bool:

@@ -1,6 +1,7 @@
 """`retry`, `cancel`, `pause` and `resume`, for given runs or for those that match a filter."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from functools import partial
 from typing import Any, Protocol, cast, overload
 
@@ -17,14 +18,14 @@ from queuety.store.transaction import Transaction
 from queuety.turn.loading import Reader, no_such_run
 from queuety.turn.turn import Turn
 
-Command = type[Cancel | Retry | Pause | Resume]
+Command = Cancel | Retry | Pause | Resume
 _PAGE = 500
 _MAIL_ROUNDS = 200
 
 
 class Verb(Protocol):
     @overload
-    def __call__(self, runs: str) -> RunStatus: ...  # type: ignore[overload-overlap]
+    def __call__(self, runs: str, **options: bool) -> RunStatus: ...  # type: ignore[overload-overlap]
     @overload
     def __call__(
         self,
@@ -34,6 +35,7 @@ class Verb(Protocol):
         kind: str | None = None,
         status: str | None = None,
         limit: int | None = None,
+        **options: bool,
     ) -> list[RunSummary]: ...
 
 
@@ -47,7 +49,7 @@ class Steering(Base):
 
     @property
     def cancel(self) -> Verb:
-        """End a run and its child workflows."""
+        """End a run and its child workflows. With `force=True`, skip any cleaning up."""
         return self._verb(Cancel, LIVE)
 
     @property
@@ -59,12 +61,12 @@ class Steering(Base):
     def resume(self) -> Verb:
         return self._verb(Resume, ("paused",))
 
-    def _verb(self, command: Command, statuses: Sequence[str]) -> Verb:
+    def _verb(self, command: type[Command], statuses: Sequence[str]) -> Verb:
         return cast(Verb, partial(self._steer, command, statuses))
 
     def _steer(
         self,
-        command: Command,
+        kind_of_command: Callable[..., Command],
         statuses: Sequence[str],
         runs: str | Sequence[str] | None = None,
         *,
@@ -72,7 +74,9 @@ class Steering(Base):
         kind: str | None = None,
         status: str | None = None,
         limit: int | None = None,
+        **options: bool,
     ) -> RunStatus | list[RunSummary]:
+        command = kind_of_command(**options)
         filters = check_filters(name=name, kind=kind, status=status)
         if (runs is None) == (not filters):
             raise InvalidInput("Give runs, or else a filter: a name, a kind or a status.")
@@ -103,11 +107,11 @@ class Steering(Base):
             changed = []
             for id, reference in ids.items():
                 run = turn.runs.get(id)
-                if run and not (reason := objection(run, command())):
-                    turn.drive(run, command())
+                if run and not (reason := objection(run, command)):
+                    turn.drive(run, copy(command))
                     changed.append(run)
                 elif strict:
-                    verb = command.__name__.lower()
+                    verb = type(command).__name__.lower()
                     raise (
                         Refused(f"Can't {verb} run {id}: {reason}.")
                         if run

@@ -23,6 +23,7 @@ from queuety.turn.names import new_run_id
 from queuety.turn.starting import admit, checked_json
 from queuety.turn.turn import Turn
 from queuety.worker.settings import Settings
+from queuety.worker.survey import Focus
 
 if TYPE_CHECKING:
     from queuety.worker.loop import Worker
@@ -106,7 +107,7 @@ class Working(Publishing, Inspecting):
         self._work(
             settings,
             None,
-            root=id,
+            focus=Focus(id, found.resources),
             until=lambda: self.database.read(lambda tx: at_standstill(tx, id)),
         )
         return self.status(id)

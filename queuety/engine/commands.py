@@ -2,6 +2,7 @@
 
 from queuety.definitions.model import Workflow
 from queuety.engine import lifecycle
+from queuety.engine.frame import Failure, error_of
 from queuety.engine.inputs import Cancel, Command, Pause, Retry
 from queuety.engine.interpreter import poke, revive_top
 from queuety.engine.machine import Decider
@@ -19,12 +20,14 @@ def objection(run: Run, command: Command) -> str | None:
         return "it belongs to another run"
     if isinstance(command, Retry):
         return _objection_to_retry(run)
-    if isinstance(command, Cancel) and status == "failed" and command.by is None:
+    if isinstance(command, Cancel) and status == "failed":
         return None if lifecycle.can_go_on(run) else "it has failed for good"
     if position.phase == "ended":
         return f"it has ended as {status}"
     if isinstance(command, Cancel):
-        return position.ending and f"it is already ending as {position.ending}"
+        if position.ending is None or command.force:
+            return None
+        return f"it is cleaning up, to end as {position.ending}. To skip that, cancel it by force"
     if isinstance(command, Pause):
         return "it is paused already" if position.paused else None
     return None if position.paused else f"it is {status}, not paused"
@@ -42,13 +45,20 @@ def _objection_to_retry(run: Run) -> str | None:
 
 
 def obey(run: Run, command: Command) -> None:
+    if not objection(run, command):
+        run.record_input(command)
+        _carry_out(run, command)
     if isinstance(command, Cancel):
         lifecycle.answer_cancel(run, command)
-    if objection(run, command):
-        return
-    run.record_input(command)
+
+
+def _carry_out(run: Run, command: Command) -> None:
     if isinstance(command, Cancel):
-        lifecycle.end(run, "cancelled")
+        if run.position.ending is None or run.position.phase == "ended":
+            lifecycle.end(run, "cancelled")
+        if command.force and run.position.phase != "ended":
+            error = Failure("Cancelled", "an operator ended the run before it had cleaned up")
+            lifecycle.give_up(run, error_of(error, None))
     elif isinstance(command, Retry):
         _retry(run)
     elif isinstance(command, Pause):

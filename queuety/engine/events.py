@@ -1,6 +1,7 @@
 """Receiving an event: refuse it, hand it to whoever waits for it, or hold it."""
 
 from collections.abc import Iterable
+from itertools import chain
 
 from queuety.definitions.model import Definition
 from queuety.definitions.steps import WaitFor
@@ -67,7 +68,7 @@ def _check_run(run: Run, event: Event) -> None:
 def _route(decider: Decider, signal: Signal) -> None:
     run, place = decider.run, decider.place
     deferred = signal.event in decider.definition.states[place.state].defer
-    interrupts = not deferred and any(each.interrupt for each in decider.choices(signal))
+    interrupts = not deferred and decider.interrupts(signal)
     if not interrupts and _offer(run, signal):
         return
     stalled = place.deciding or place.urgent or run.is_frozen("") or run.timer_for("start")
@@ -76,19 +77,17 @@ def _route(decider: Decider, signal: Signal) -> None:
         inbox.refuse(run, signal, f"the machine is in state {place.state!r}, and {why}")
     elif signal.at_once or (interrupts and (decider.acting or stalled)):
         place.urgent.append(signal)
-    elif deferred or stalled or decider.acting or run.position.inbox:
+    elif deferred or stalled or decider.acting or (run.position.inbox and not place.all_deferred):
+        place.all_deferred &= deferred
         inbox.hold(run, signal)
     else:
         place.urgent.append(signal)
 
 
 def _offer(run: Run, signal: Signal) -> bool:
-    """Give the event to the oldest `wait_for` that wants it."""
-    waits = [
-        (strand.frames[-1], strand)
-        for strand in run.strands_under("", items=run.definition.items_wait_for_events)
-        if strand.frames and not run.is_frozen(strand.id)
-    ]
+    """Give the event to the oldest `wait_for` that wants it; to those of items in list order."""
+    strands = [strand for strand in run.position.strands.values() if strand.frames]
+    strands.sort(key=lambda strand: strand.frames[-1].ticket)
     taken = False
 
     def offer(run: Run, strand: Strand, step: WaitFor, frame: WaitForFrame) -> Move:
@@ -100,8 +99,9 @@ def _offer(run: Run, signal: Signal) -> bool:
         run.save(strand)
         return frame.take(run, step, signal.entry, signal.event, signal.payload)
 
-    for frame, strand in sorted(waits, key=lambda pair: pair[0].ticket):
-        if isinstance(frame, WaitForFrame) and strand.frames and strand.frames[-1] is frame:
+    for strand in chain(strands, run.items() if run.definition.items_wait_for_events else ()):
+        frame = strand.frames[-1] if strand.frames else None
+        if isinstance(frame, WaitForFrame) and not run.is_frozen(strand.id):
             poke(run, strand, offer, frame, save=False)
             if taken:
                 return True

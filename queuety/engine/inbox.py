@@ -14,9 +14,15 @@ MAX_HELD_EVENTS = 100_000
 
 
 def hold(run: Run, signal: Signal) -> None:
-    position = run.position
-    position.inbox = position.inbox or Pile("inbox")
-    position.inbox.append(run.parts, to_builtins(signal))
+    """In the order of arrival, also for an event that was first tried as an interrupt."""
+    held = run.position.inbox = run.position.inbox or Pile("inbox")
+    later = []
+    while signal.entry < run.seq and (newest := held.take(run.parts, newest=True)):
+        later.append(newest)
+        if newest["entry"] < signal.entry:
+            break
+    for each in sorted([*later, to_builtins(signal)], key=lambda each: each["entry"]):
+        held.append(run.parts, each)
 
 
 def take(run: Run, wanted: Callable[[JsonObject], bool] | None = None) -> Signal | None:

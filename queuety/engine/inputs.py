@@ -137,6 +137,7 @@ class Command(Input):
 
 class Cancel(Command, tag="cancel_requested"):
     watcher: Watcher | None = None  # a parent that waits until this has taken effect
+    force: bool = False  # end a run that is cleaning up, without waiting for that
 
 
 class Retry(Command, tag="retried"):

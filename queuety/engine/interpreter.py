@@ -8,6 +8,7 @@ from msgspec import Struct
 from queuety.definitions.steps import Step, Steps
 from queuety.engine import limits, undo
 from queuety.engine.frame import SKIPPED, Done, Failure, Frame, Move, error_of
+from queuety.engine.inputs import Dispatch
 from queuety.engine.position import MAIN, Signal, Strand
 from queuety.engine.run import Run, StrandEnd
 from queuety.engine.scope import EVENT_KEYS, holds, without_event, write
@@ -108,7 +109,11 @@ def _complete(run: Run, strand: Strand, done: Done) -> Returned:
     frame, output = strand.frames[-1], done.output
     step = run.steps[frame.path]
     if frame.ticket:
-        output = _keep_output(run, strand, frame, step, done)
+        try:
+            output = _keep_output(run, strand, frame, step, done)
+        except FAULTS:  # its output is refused, but it has had its effect
+            undo.register(run, undo.describe(run, strand, step, frame.ticket))
+            raise
     frame.release(run, strand, step)
     if step.compensate and type(frame) is not CatchFrame:
         undo.register(run, undo.describe(run, strand, step, frame.ticket))
@@ -118,6 +123,8 @@ def _complete(run: Run, strand: Strand, done: Done) -> Returned:
 
 def _keep_output(run: Run, strand: Strand, frame: Frame, step: Step, done: Done) -> Json:
     output, mapping = done.output, type(done.output) is dict
+    if done.entry and done.entry.effects:
+        limits.count_starts(run, sum(isinstance(each, Dispatch) for each in done.entry.effects))
     raised = mapping and run.position.machine is not None and _raises_event(strand, frame, output)
     if raised:
         output = without_event(output)
@@ -128,7 +135,9 @@ def _keep_output(run: Run, strand: Strand, frame: Frame, step: Step, done: Done)
         write(run, strand, {step.save_as: output})
     if raised and done.output.get("_event") is not None and run.position.machine:
         event, payload = str(done.output["_event"]), done.output.get("_event_payload")
-        run.position.machine.raised = Signal("action", 0, event, {} if payload is None else payload)
+        run.position.machine.raised = Signal(
+            "action", frame.ticket, event, {} if payload is None else payload
+        )
     if entry := done.entry:
         entry.save_as, entry.merged, entry.raised = step.save_as, merged, raised
         if entry.effects:
@@ -197,4 +206,6 @@ def _catch(run: Run, strand: Strand, depth: int, error: JsonObject) -> None:
     frame = strand.frames[depth]
     frame.release(run, strand, run.steps[frame.path])
     strand.frames[depth] = CatchFrame(frame.path, frame.ticket, {"error": error})
+    if (machine := run.position.machine) and machine.raised and machine.raised.entry > frame.ticket:
+        machine.raised = None
     run.record("error_caught", of=frame.ticket, error=error)

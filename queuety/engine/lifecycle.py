@@ -10,7 +10,7 @@ from queuety.engine.inputs import Cancel, RunEnded
 from queuety.engine.interpreter import FAULTS
 from queuety.engine.piles import Pile
 from queuety.engine.position import MAIN, Ending, Phase, Strand, Watcher
-from queuety.engine.run import Halt, Run, StrandEnd
+from queuety.engine.run import CLEANUP_STRANDS, Halt, Run, StrandEnd
 from queuety.engine.scope import evaluate, state_of
 from queuety.engine.state import Layer
 from queuety.engine.steps.groups import abandon
@@ -30,7 +30,10 @@ def complete(run: Run) -> None:
     if position.timers:
         run.drop_timers(lambda timer: True)
     position.ending, position.paused = "completed", False
-    return _clean_up(run, "finally")
+    if "finally" not in run.steps:
+        return _finish(run)
+    position.phase, position.cleaned_up = "settling", False  # for what `stop` or a race cancelled
+    return None
 
 
 def end(run: Run, ending: Ending, error: JsonObject | None = None, for_good: bool = False) -> None:
@@ -52,7 +55,10 @@ def end(run: Run, ending: Ending, error: JsonObject | None = None, for_good: boo
 def _may_compensate(run: Run) -> bool:
     definition = run.definition
     left_for_retry = isinstance(definition, Workflow) and not definition.compensate_on_failure
-    return definition.compensates and not (left_for_retry and run.position.ending == "failed")
+    ending = run.position.ending
+    return definition.compensates and (
+        ending == "cancelled" or (ending == "failed" and not left_for_retry)
+    )
 
 
 def settled(run: Run) -> None:
@@ -62,11 +68,12 @@ def settled(run: Run) -> None:
 
 def awaited_children(run: Run) -> dict[str, tuple[Strand, ChildFrame]]:
     strands = run.strands_under("") if run.definition.has_children else []
+    cancelled = run.position.ending == "cancelled"  # that also reaches a child that has failed
     tops = ((strand, strand.frames[-1]) for strand in strands if strand.frames)
     return {
         top.child: (strand, top)
         for strand, top in tops
-        if isinstance(top, ChildFrame) and top.child and not top.buried
+        if isinstance(top, ChildFrame) and top.child and (cancelled or not top.buried)
     }
 
 
@@ -102,8 +109,8 @@ def cleanup_ended(run: Run, ended: StrandEnd) -> None:
     if position.phase == "compensating":
         _compensation_ended(run, error)
     elif error and position.ending == "completed":
-        position.ending, position.error = "failed", error
-        _finish(run)
+        position.ending, position.error, position.cleaned_up = "failed", error, True
+        _clean_up(run, "on_failure")
     else:
         position.cleanup_error = error or position.cleanup_error
         _clean_up(run, "finally" if position.phase == "on_failure" else "ended")
@@ -113,13 +120,19 @@ def _compensation_ended(run: Run, error: JsonObject | None) -> None:
     position = run.position
     assert position.undoing is not None
     if error:
-        position.undo_failed = position.undo_failed or Pile("undo-failed")
-        position.undo_failed.append(run.parts, position.undoing)
-        position.cleanup_error = error
-        run.record("compensation_failed", of=position.undoing["of"], error=error)
+        _note_failed_undo(run, error)
     else:
         run.record("compensation_completed", of=position.undoing["of"])
     compensate_next(run)
+
+
+def _note_failed_undo(run: Run, error: JsonObject) -> None:
+    position = run.position
+    assert position.undoing is not None
+    position.undo_failed = position.undo_failed or Pile("undo-failed")
+    position.undo_failed.append(run.parts, position.undoing)
+    position.cleanup_error = error
+    run.record("compensation_failed", of=position.undoing["of"], error=error)
 
 
 def _clean_up(run: Run, phase: Phase) -> None:
@@ -128,7 +141,7 @@ def _clean_up(run: Run, phase: Phase) -> None:
     if isinstance(definition, Workflow):
         if phase == "on_failure" and definition.on_failure and position.ending == "failed":
             return _run_block(run, "on_failure", definition.on_failure)
-        if phase != "ended" and definition.finally_:
+        if phase != "ended" and definition.finally_ and not position.cleaned_up:
             return _run_block(run, "finally", definition.finally_)
     return _finish(run)
 
@@ -142,6 +155,11 @@ def give_up(run: Run, error: JsonObject) -> None:
     """End now, in the middle of cleaning up."""
     run.position.cleanup_error = error
     run.halt_tasks(Halt.CANCEL)
+    if run.position.phase in CLEANUP_STRANDS:
+        abandon(run, run.position.phase)
+    if run.position.phase == "compensating":
+        _note_failed_undo(run, error)
+    stop_children(run, awaited=False)
     _finish(run)
 
 
@@ -149,6 +167,7 @@ def _finish(run: Run) -> None:
     position = run.position
     assert position.ending is not None
     position.phase, position.cleaned_up, position.finished_at = "ended", True, run.now
+    position.paused = False
     if position.ending != "failed" or not can_go_on(run):
         _refuse_held_events(run)
     if position.error:

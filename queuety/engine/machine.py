@@ -8,7 +8,7 @@ from collections import ChainMap
 from typing import Any
 
 from queuety.definitions.model import Machine, Transition
-from queuety.definitions.steps import Call
+from queuety.definitions.steps import Call, Steps
 from queuety.engine import inbox, lifecycle, limits
 from queuety.engine.frame import Failure, error_of
 from queuety.engine.interpreter import FAULTS, TRANSITION, walk
@@ -16,12 +16,21 @@ from queuety.engine.position import MAIN, MachinePosition, Signal, Strand, Timer
 from queuety.engine.run import Run, StrandEnd
 from queuety.engine.scope import evaluate, holds, state_of, write
 from queuety.engine.state import Layer
+from queuety.engine.steps.call import CallFrame
 from queuety.engine.steps.groups import abandon
 from queuety.errors import InvalidInput
 from queuety.times import due_time, iso
 from queuety.values import JsonObject
 
 GUARD = "guard"
+
+
+class TransitionFailed(Exception):
+    """An event's transition failed halfway. The turn has to start over, and veto the event."""
+
+    def __init__(self, signal: Signal, error: JsonObject) -> None:
+        super().__init__(f"{error['type']}: {error['message']}")
+        self.signal = signal
 
 
 class Decider:
@@ -43,19 +52,41 @@ class Decider:
 
     def proceed(self) -> bool:
         """Decide the next signal, if there is one that can be decided now."""
-        if self.place.deciding or self.place.landing or self.run.timer_for("start"):
+        if self.place.landing or self.run.timer_for("start"):
+            return False
+        if self.place.deciding and not self._interrupt_guard(self.place.deciding):
             return False
         signal = self._next_urgent()
-        if signal is None and not self.acting:
+        if signal is None and not self.acting and not self.place.all_deferred:
             deferred = self.definition.states[self.place.state].defer
             signal = inbox.take(self.run, lambda held: held["event"] not in deferred)
+            self.place.all_deferred = signal is None and bool(self.run.position.inbox)
         if signal is not None:
             self._decide(signal, 0)
         return signal is not None
 
+    def interrupts(self, signal: Signal) -> bool:
+        return any(transition.interrupt for transition in self.choices(signal))
+
+    def _interrupt_guard(self, deciding: Signal) -> bool:
+        """A guard that can't answer for now must not hold up an interrupt. It is asked later."""
+        guard = self.run.position.strands.get(GUARD)
+        call = guard.frames[-1] if guard and guard.frames else None
+        stalled = isinstance(call, CallFrame) and (call.resting or call.missing)
+        if (
+            not stalled
+            or self.interrupts(deciding)
+            or not any(map(self.interrupts, self.place.urgent))
+        ):
+            return False
+        abandon(self.run, GUARD)
+        self.place.deciding = None
+        self.place.urgent.append(deciding)
+        return True
+
     def _next_urgent(self) -> Signal | None:
         for index, signal in enumerate(self.place.urgent):
-            if signal.source != "timer" or not self.acting or self.choices(signal)[0].interrupt:
+            if signal.source != "timer" or not self.acting or self.interrupts(signal):
                 return self.place.urgent.pop(index)
         return None
 
@@ -95,6 +126,7 @@ class Decider:
         if signal.at_once:
             self._turn_down(signal, "its action is still queued or running")
         else:
+            self.place.all_deferred = False
             inbox.hold(self.run, signal)
 
     def _turn_down(self, signal: Signal, reason: str) -> None:
@@ -120,6 +152,8 @@ class Decider:
 
     def _take(self, signal: Signal, number: int) -> None:
         run, transition = self.run, self.choices(signal)[number]
+        if signal.source == "event" and (reason := run.world.veto(run, signal)):
+            return self._turn_down(signal, reason)
         scope = Strand(TRANSITION, names=_names(signal))
         writes = self._writes(scope, transition)
         try:
@@ -172,13 +206,15 @@ class Decider:
 
     def _land(self, signal: Signal, transition: Transition) -> None:
         if transition.to is not None:
+            states = self.definition.states
+            self.place.all_deferred &= states[self.place.state].defer <= states[transition.to].defer
             self.place.state, self.place.names = transition.to, _names(signal)
             self.run.record("state_entered", state=transition.to)
-            self._arrive()
+            self._arrive(signal)
 
     # States
 
-    def _arrive(self) -> None:
+    def _arrive(self, cause: Signal | None = None) -> None:
         run, state = self.run, self.definition.states[self.place.state]
         run.position.terminal = state.terminal is not None
         if state.terminal == "completed":
@@ -189,10 +225,10 @@ class Decider:
             failure = Failure("TerminalState", f"the machine reached the state {state.name!r}")
             error = self.place.names.get("error") or error_of(failure, state.name)
             lifecycle.end(run, "failed", error)
-        elif self._set_timers(state.after):
+        elif self._set_timers(state.after, cause):
             self.start_action()
 
-    def _set_timers(self, transitions: tuple[Transition, ...]) -> bool:
+    def _set_timers(self, transitions: tuple[Transition, ...], cause: Signal | None = None) -> bool:
         run = self.run
         try:
             for transition in transitions:
@@ -202,9 +238,15 @@ class Decider:
                 run.add_timer(ticket, Timer("after", due, transition.path))
         except FAULTS as fault:
             run.position.terminal = True  # a retry would meet the same state
-            lifecycle.end(run, "failed", error_of(fault, self.place.state))
+            self._fail_transition(cause, error_of(fault, self.place.state))
             return False
         return True
+
+    def _fail_transition(self, cause: Signal | None, error: JsonObject) -> None:
+        """What a sender sent must not be the end of the machine."""
+        if cause and cause.source == "event":
+            raise TransitionFailed(cause, error)
+        lifecycle.end(self.run, "failed", error)
 
     def start_action(self) -> None:
         state = self.definition.states[self.place.state]
@@ -224,7 +266,7 @@ class Decider:
         elif ended.strand.id == GUARD:
             self._guard_ended(ended)
         elif ended.error:
-            lifecycle.end(self.run, "failed", ended.error)
+            self._fail_transition(self.place.landing, ended.error)
         else:
             signal, self.place.landing = self.place.landing, None
             assert signal is not None
@@ -234,6 +276,8 @@ class Decider:
         if ended.error:
             return self._action_failed(ended.error)
         action = self.definition.states[self.place.state].action
+        if isinstance(action, Steps) and action.is_bare_list and len(action.steps) == 1:
+            action = action.steps[0]
         signal, self.place.raised = self.place.raised or Signal("done"), None
         if isinstance(action, Call) and action.save_as is None and isinstance(ended.output, str):
             signal = Signal("action", 0, ended.output, {})

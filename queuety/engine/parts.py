@@ -1,6 +1,6 @@
 """The pieces of a run that are stored apart from it, and read only when they are needed."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol
 
 from queuety.values import loads
@@ -11,7 +11,9 @@ SHELF = "shelf:"
 
 
 class PartSource(Protocol):
-    def read_part(self, run_id: str, key: str) -> str | None: ...
+    def read_parts(self, run_id: str, keys: list[str]) -> Iterable[tuple[str, str]]: ...
+
+    def list_parts(self, run_id: str, prefix: str) -> Iterable[str]: ...
 
     def scan_parts(self, run_id: str, prefix: str) -> Iterable[tuple[str, str]]: ...
 
@@ -31,12 +33,10 @@ class Parts:
         self.unstored: set[str] = set()
 
     def find(self, key: str, decode: Callable[[str], Any] = loads) -> Any:
-        if key not in self.loaded:
-            text = self.source.read_part(self.run_id, key) if self.source else None
-            if text is None:
-                return None
-            self.loaded[key] = decode(text)
-        return self.loaded[key]
+        if key not in self.loaded and self.source:
+            for _, text in self.source.read_parts(self.run_id, [key]):
+                self.loaded[key] = decode(text)
+        return self.loaded.get(key)
 
     def get(self, key: str, decode: Callable[[str], Any] = loads) -> Any:
         if (value := self.find(key, decode)) is None:
@@ -49,6 +49,18 @@ class Parts:
                 self.loaded[key] = decode(text)
         found = self.loaded.items()
         return [value for key, value in found if value is not None and key.startswith(prefix)]
+
+    def walk(self, prefix: str, decode: Callable[[str], Any]) -> Iterator[Any]:
+        """Like `scan`, shorter keys first, but it reads little more than is taken from it."""
+        stored = self.source.list_parts(self.run_id, prefix) if self.source else ()
+        keys = {*stored, *(key for key in self.loaded if key.startswith(prefix))}
+        ordered, done = sorted(sorted(keys), key=len), 0
+        while batch := ordered[done : 4 * done + 4]:
+            done += len(batch)
+            if self.source and (unread := [key for key in batch if key not in self.loaded]):
+                found = self.source.read_parts(self.run_id, unread)
+                self.loaded.update((key, decode(text)) for key, text in found)
+            yield from (value for key in batch if (value := self.loaded.get(key)) is not None)
 
     def add(self, key: str, value: object) -> None:
         """Put a part that is known not to be stored."""

@@ -94,6 +94,7 @@ class MachinePosition(Struct, omit_defaults=True):
     deciding: Signal | None = None  # while its guard runs
     choice: int = 0
     landing: Signal | None = None  # taken, while its transition's steps run
+    all_deferred: bool = False  # this state defers every event that is held
     redo_action: bool = False  # on retry
 
 

@@ -31,6 +31,10 @@ class _Recording:
 
     start = recipient = existing = can_follow = answer
 
+    def veto(self, *question: object) -> Any:
+        entry = self.entries.get(self.run.seq + 1, {})
+        return entry.get("reason") if entry.get("kind") == "event_refused" else None
+
     def start_prepared(self, *question: object) -> None:
         pass
 

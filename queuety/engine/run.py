@@ -11,7 +11,7 @@ from msgspec import Struct
 from queuety.definitions.model import Definition
 from queuety.definitions.steps import Call
 from queuety.engine.parts import Parts, PartSource
-from queuety.engine.position import Position, Strand, Timer, Watcher
+from queuety.engine.position import Position, Signal, Strand, Timer, Watcher
 from queuety.values import Json, JsonObject
 
 if TYPE_CHECKING:
@@ -34,6 +34,9 @@ class World(Protocol):
 
     def existing(self, targets: list[str]) -> list[str]:
         """The ids of runs given by id or as NAME:KEY."""
+
+    def veto(self, run: Run, signal: Signal) -> str | None:
+        """Why an event's transition fails, where an earlier try at this turn found that it does."""
 
     def can_follow(self, parent: Run, child_id: str) -> bool:
         """Whether the child has completed, or still can."""
@@ -177,6 +180,10 @@ class Run:
         if items and self.definition.has_items:
             found += self.parts.scan(STRAND_PART + prefix, Run.decode_strand)
         return sorted(found, key=lambda strand: (len(strand.id), strand.id))
+
+    def items(self) -> Iterator[Strand]:
+        """The strands that are stored apart, in the same order, read as they are asked for."""
+        yield from self.parts.walk(STRAND_PART, Run.decode_strand)
 
     def spawn(self, strand: Strand) -> None:
         if "#" in strand.id:

@@ -1,8 +1,10 @@
 """What a run waits for, in the form that `status` shows."""
 
 from queuety.definitions.model import Machine
+from queuety.engine.inputs import Woke
 from queuety.engine.position import MAIN
 from queuety.engine.run import Run
+from queuety.engine.steps.waits import TimedFrame
 from queuety.times import iso
 from queuety.values import JsonObject
 
@@ -27,6 +29,17 @@ def waiting_for(run: Run) -> list[JsonObject]:
     if start := run.timer_for("start"):
         return [{"kind": "delay", "until": iso(start.due)}]
     return waits if position.ending else waits + _machine_waits(run)
+
+
+def overdue(run: Run, now: float) -> list[Woke]:
+    """The timers that are due, but for those of items."""
+    timers = [
+        Woke(of=ticket, strand="", at=each.due) for ticket, each in run.position.timers.items()
+    ]
+    for strand in run.position.strands.values():
+        if strand.frames and isinstance(top := strand.frames[-1], TimedFrame) and top.due:
+            timers.append(Woke(of=top.ticket, strand=strand.id, at=top.due))
+    return sorted((timer for timer in timers if timer.at <= now), key=lambda timer: timer.at)
 
 
 def _machine_waits(run: Run) -> list[JsonObject]:

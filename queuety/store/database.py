@@ -89,10 +89,11 @@ class Database:
 
     def _run(self, work: Work[T], mode: Literal["write", "read", "peek"]) -> T:
         dialect, deadline, reconnected = self.dialect, 0.0, False
+        lessons: dict[Any, Any] = {}
         while True:
             transaction = None
             try:
-                transaction = Transaction(dialect, self._session())
+                transaction = Transaction(dialect, self._session(), lessons)
                 return self._attempt(transaction, work, mode)
             except Conflict:
                 fault, cause = Fault.CONFLICT, Exception("its runs kept changing")

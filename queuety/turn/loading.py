@@ -69,9 +69,14 @@ class Reader:
                 run, key = missing[id]
                 run.parts.loaded[key] = Run.decode_strand(value)
 
-    def read_part(self, run_id: str, key: str) -> str | None:
-        row = self.transaction.first(queries.read_parts, ids=[f"{run_id}:{key}"])
-        return str(row[1]) if row else None
+    def read_parts(self, run_id: str, keys: list[str]) -> list[tuple[str, str]]:
+        rows = self.transaction.all(queries.read_parts, ids=[f"{run_id}:{key}" for key in keys])
+        return [(id[len(run_id) + 1 :], value) for id, value in rows]
+
+    def list_parts(self, run_id: str, prefix: str) -> list[str]:
+        low = f"{run_id}:{prefix}"
+        rows = self.transaction.all(queries.list_parts, low=low, high=f"{low}~")
+        return [id[len(run_id) + 1 :] for (id,) in rows]
 
     def scan_parts(self, run_id: str, prefix: str) -> Iterator[tuple[str, str]]:
         low = f"{run_id}:{prefix}"

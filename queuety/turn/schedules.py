@@ -13,6 +13,7 @@ from queuety.engine.position import Origin
 from queuety.store.queries import catalog as queries
 from queuety.store.queries import runs
 from queuety.store.transaction import Transaction
+from queuety.times import iso
 from queuety.turn import catalog
 from queuety.turn.names import new_run_id
 from queuety.turn.starting import admit
@@ -61,6 +62,7 @@ def synchronize(transaction: Transaction, applied: Mapping[str, Any], now: float
     """`applied` has the new definition of each name, or None. A timing that stays keeps its row."""
     old = {row[0]: ScheduleRow(*row) for row in transaction.all(queries.lock_schedules)}
     paused = {row.name for row in old.values() if row.paused}
+    last_runs = {(row.name, row.number): row.last_run for row in old.values()}
     new: dict[str, ScheduleRow] = {}
     for name, definition in applied.items():
         for number, schedule in enumerate(getattr(definition, "schedules", ())):
@@ -69,7 +71,9 @@ def synchronize(transaction: Transaction, applied: Mapping[str, Any], now: float
             while id in new:
                 id += "+"
             slot = next_slot(schedule, now)
-            fresh = ScheduleRow(id, name, number, slot, slot, name in paused, None)
+            fresh = ScheduleRow(
+                id, name, number, slot, slot, name in paused, last_runs.get((name, number))
+            )
             new[id] = old.get(id, fresh)._replace(number=number)
     gone = [id for id, row in old.items() if row.name in applied and id not in new]
     transaction.write([(queries.drop_schedules, gone), (queries.put_schedules, list(new.values()))])
@@ -108,6 +112,7 @@ def _fire(turn: Turn, row: ScheduleRow, started: list[tuple[str, float]]) -> Sch
             return row._replace(slot=slot, due=now + _LOOK_AGAIN)
         return passed
     payload, key = admit(definition, schedule.payload)
+    key = key and f"{key}@{iso(slot)}"  # the payload is the same each time
     origin = Origin(new_run_id(now), now, key, scheduled_at=slot)
     (id,) = turn.dispatch(definition, [Started(origin, payload)])
     started.append((row.name, slot))

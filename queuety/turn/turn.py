@@ -1,6 +1,7 @@
 """The only path that changes a run: lock, load, decide, write."""
 
 from collections.abc import Collection, Iterable, Sequence
+from heapq import merge
 
 from queuety.definitions.model import Definition
 from queuety.engine import lifecycle
@@ -8,10 +9,13 @@ from queuety.engine.codec import decode_input
 from queuety.engine.drive import drive, new_run
 from queuety.engine.events import check_event
 from queuety.engine.inputs import AnyInput, Dispatch, Settled, Started, Watch
+from queuety.engine.machine import TransitionFailed
 from queuety.engine.patterns import is_pattern, restart
-from queuety.engine.position import Origin, Watcher
+from queuety.engine.position import Origin, Signal, Watcher
 from queuety.engine.run import Run
+from queuety.engine.waiting import overdue
 from queuety.errors import EventRefused, LimitExceeded
+from queuety.store.database import Conflict
 from queuety.store.queries import runs as queries
 from queuety.store.queries import tasks
 from queuety.store.statements import Batch, Row
@@ -21,11 +25,19 @@ from queuety.turn.loading import Reader, no_such_run
 from queuety.turn.names import key_digest, new_run_id
 from queuety.turn.starting import admit
 from queuety.turn.writing import Claimer, Writer
-from queuety.values import Json
+from queuety.values import Json, encode
 
 MAX_CHILD_DEPTH = 100
 MAIL_PER_TURN = 2000
 _CHILDREN_BEGUN_PER_TURN = 2000  # runs that start runs could otherwise keep a turn going for ever
+
+
+Happenings = Sequence[tuple[Run, AnyInput]]
+
+
+def in_time_order(mail: Happenings, timers: Happenings) -> Happenings:
+    """Each keeps its own order."""
+    return list(merge(mail, timers, key=lambda pair: pair[1].at)) if timers else mail
 
 
 class KeyTaken(Exception):
@@ -97,7 +109,11 @@ class Turn(Reader):
     # Decide
 
     def drive(self, run: Run, happening: AnyInput) -> None:
-        drive(run, happening, self.now, self)
+        try:
+            drive(run, happening, self.now, self)
+        except TransitionFailed as failed:
+            self.transaction.lessons[_decision(run, failed.signal)] = str(failed)
+            raise Conflict from None
         while self._unstarted:
             batch, self._unstarted = self._unstarted, []
             for child, start in batch:
@@ -108,6 +124,15 @@ class Turn(Reader):
         rows = self.transaction.all(queries.take_mail, ids=list(ids), limit=MAIL_PER_TURN)
         runs = self.runs
         return [(runs[id], decode_input(body)) for _, id, body in sorted(rows) if id in runs]
+
+    def catch_up(self, run: Run) -> None:
+        """Decide what reached a run before now, though no worker has got to it yet."""
+        timers = [(run, woke) for woke in overdue(run, self.now)]
+        mail = []
+        while run.id in self.with_mail and (more := self.take_mail([run.id])):
+            mail += more
+        for _, happening in in_time_order(mail, timers):
+            self.drive(run, happening)
 
     def dispatch(self, definition: Definition, starts: Sequence[Started]) -> list[str]:
         """Returns each run's id: that of an earlier run, where one has its key.
@@ -225,6 +250,10 @@ class Turn(Reader):
                 raise no_such_run(target)
         return ids
 
+    def veto(self, run: Run, signal: Signal) -> str | None:
+        lessons = self.transaction.lessons
+        return lessons.get(_decision(run, signal)) if lessons else None
+
     def can_follow(self, parent: Run, child_id: str) -> bool:
         if (child := self.runs.get(child_id)) is None:
             if (row := self.transaction.first(queries.load, ids=[child_id])) is None:
@@ -252,3 +281,7 @@ class Turn(Reader):
         if self._children > _CHILDREN_BEGUN_PER_TURN:
             start.not_before = max(start.not_before or 0, self.now + 0.001)
         self._unstarted.append((self._create(definition, start), start))
+
+
+def _decision(run: Run, signal: Signal) -> tuple[str, bytes]:
+    return run.id, encode(signal)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeAlias
 
+from queuety.engine.inputs import Input
 from queuety.engine.run import Halt, Run, Task
 from queuety.store.queries import runs, tasks
 from queuety.store.statements import Batch
@@ -34,6 +35,12 @@ Claimer: TypeAlias = Callable[[Run, Task, TaskRow], TaskRow]
 def lane_timer(lane: str, due: float, suffix: str = "") -> TaskRow:
     """Has some worker look at a lane that might otherwise have nobody left to move it."""
     return TaskRow(f"{LANE_TIMER}{lane}{suffix}", "", "timer", "", 0, due, 0, lane)
+
+
+def letter(target: str, happening: Input, now: float) -> tuple[str, str]:
+    """It carries its time of posting, to be decided in order with the target's timers."""
+    happening.at = now
+    return target, dumps(happening)
 
 
 def task_row(run: Run, task: Task) -> TaskRow:
@@ -119,7 +126,7 @@ class Writer:
                 task_id(run.id, each) for each in run.disarmed if each not in run.tasks
             ]
         if run.mail:
-            self.mail += [(target, dumps(happening)) for target, happening in run.mail]
+            self.mail += [letter(target, happening, run.now) for target, happening in run.mail]
 
     def _add_run(self, run: Run, stored_status: str | None) -> None:
         definition, status, origin = run.definition, run.status, run.position.origin

@@ -15,11 +15,11 @@ from queuety.store.queries import notes, tasks, workers
 from queuety.store.statements import Batch
 from queuety.store.transaction import Transaction
 from queuety.turn.names import is_run_id, split_task_id
-from queuety.turn.turn import MAIL_PER_TURN, KeyTaken, Turn
+from queuety.turn.turn import MAIL_PER_TURN, Happenings, KeyTaken, Turn, in_time_order
 from queuety.turn.writing import LANE_TIMER, TaskRow
 from queuety.values import JsonObject, dumps, printable
 from queuety.worker.claims import Claims
-from queuety.worker.job import Host, Job
+from queuety.worker.job import Host, Job, NoteRow
 from queuety.worker.permits import Permits
 from queuety.worker.rules import Rules
 from queuety.worker.settings import report
@@ -41,7 +41,7 @@ class Agenda:
     """What waits to be written. It stays as it is until a commit succeeds."""
 
     reports: list[Report] = field(default_factory=list)
-    notes: dict[Job, list[tuple[str, JsonObject]]] = field(default_factory=dict)
+    notes: dict[Job, list[NoteRow]] = field(default_factory=dict)
     lanes: set[str] = field(default_factory=set)
     tallies: Batch = ()
 
@@ -78,8 +78,8 @@ class Commit:
         turn.lock(self._runs_involved())
         written_notes = self._notes(transaction)
         reports = self._fence(transaction)
-        happenings = [*self._results(turn, reports), *self._timers(turn), *self._mail(turn)]
-        self._decide(turn, happenings)
+        results, timers = self._results(turn, reports), self._timers(turn)
+        self._decide(turn, [*results, *in_time_order(self._mail(turn, timers), timers)])
         ghosts = [each.ghost for each in reports if each.ghost]
         self._write(turn, [(notes.add, written_notes), (tasks.add, ghosts), *self.agenda.tallies])
         if self.agenda.tallies:
@@ -115,17 +115,16 @@ class Commit:
         others = [*survey.timers, *survey.mail, *(task for task, _, _ in survey.orphans)]
         return ids.union(id[:36] for id in others if is_run_id(id[:36]))
 
-    def _notes(self, transaction: Transaction) -> list[tuple[str, str, int, str]]:
+    def _notes(self, transaction: Transaction) -> list[NoteRow]:
         """Like a result, a note counts only from the worker that holds the task."""
         if not (noted := self.agenda.notes):
             return []
         worker, rows = self.host.worker, []
         held = transaction.all(tasks.still_held, ids=[job.row.id for job in noted], worker=worker)
         held_ids, ending = {id for (id,) in held}, {each.task for each in self.agenda.reports}
-        for job, bodies in noted.items():
+        for job, own in noted.items():
             if job.row.id in held_ids:
-                run_id, ticket = job.invocation.origin.id, job.invocation.ticket
-                rows += [(run_id, kind, ticket, dumps(body)) for kind, body in bodies]
+                rows += own
                 if job.progress and job.row.id not in ending:
                     progress = dumps(job.progress)
                     transaction.run(
@@ -153,7 +152,7 @@ class Commit:
                 self.lanes.update(lane for lane in lanes.values() if lane is not None)
         return accepted
 
-    def _results(self, turn: Turn, reports: list[Report]) -> list[tuple[Run, AnyInput]]:
+    def _results(self, turn: Turn, reports: list[Report]) -> Happenings:
         found: list[tuple[Run, AnyInput]] = []
         for task, result, job, _ in reports:
             if result is not None and (run := turn.runs.get(task[:36])):
@@ -162,25 +161,26 @@ class Commit:
                 found.append((run, result))
         return found
 
-    def _timers(self, turn: Turn) -> list[tuple[Run, AnyInput]]:
+    def _timers(self, turn: Turn) -> Happenings:
         if not self.survey.timers:
             return []
         found: list[tuple[Run, AnyInput]] = []
-        for _, id, strand, lane in sorted(
+        for due, id, strand, lane in sorted(
             turn.transaction.all(tasks.take_timers, ids=self.survey.timers, now=turn.now)
         ):
             if id.startswith(LANE_TIMER):
                 self.lanes.add(lane)
             elif run := turn.runs.get(id[:36]):
-                found.append((run, Woke(of=split_task_id(id)[1], strand=strand)))
+                found.append((run, Woke(of=split_task_id(id)[1], strand=strand, at=due)))
         return found
 
-    def _mail(self, turn: Turn) -> list[tuple[Run, AnyInput]]:
-        mail = turn.take_mail(set(self.survey.mail)) if self.survey.mail else []
+    def _mail(self, turn: Turn, timers: Happenings) -> Happenings:
+        ids = {*self.survey.mail, *(run.id for run, _ in timers)}
+        mail = turn.take_mail(ids) if ids else []
         self.again = self.again or len(mail) >= MAIL_PER_TURN
         return mail
 
-    def _decide(self, turn: Turn, happenings: list[tuple[Run, AnyInput]]) -> None:
+    def _decide(self, turn: Turn, happenings: Happenings) -> None:
         addressed = (
             (run, getattr(each, "strand", ""))
             for run, each in happenings
@@ -198,9 +198,9 @@ class Commit:
                 assert isinstance(happening, Succeeded)
                 self._revised[id(happening)] = HandedBack(of=happening.of, strand=happening.strand)
                 raise Conflict from None
-            except turn.transaction.dialect.errors:
-                raise
             except Exception as error:
+                if isinstance(error, (Conflict, *turn.transaction.dialect.errors)):
+                    raise
                 message = printable("".join(traceback.format_exception_only(error)).strip())
                 self.broken[run.id] = {"type": "InternalError", "message": message, "step": None}
                 raise Conflict from error

@@ -52,11 +52,8 @@ class Hand:
                 self._timed.add(job)
 
     def collect_notes(self, job: Job) -> None:
-        job.announced = False
         if not job.closed:
-            bodies = self.agenda.notes.setdefault(job, [])
-            if notes := job.notes:
-                bodies += [notes.popleft() for _ in range(len(notes))]
+            self.agenda.notes.setdefault(job, []).extend(job.take_notes())
 
     def finish(self, job: Job, result: Result) -> None:
         if job.closed:

@@ -17,7 +17,7 @@ from queuety.handlers.loading import Handler
 from queuety.store.database import Database
 from queuety.times import parse_duration
 from queuety.turn.writing import TaskRow
-from queuety.values import JsonObject, encode, printable, to_json
+from queuety.values import JsonObject, dumps, encode, printable, to_json
 from queuety.worker.context import Context
 
 if TYPE_CHECKING:
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 MAX_TEXT = 65_536  # of a log line, an error's message or its traceback
 _MAX_RETRY_AFTER = 86_400.0
+
+NoteRow = tuple[str, str, int, str]
 
 current_job: ContextVar[Job | None] = ContextVar("queuety_job", default=None)
 
@@ -43,6 +45,7 @@ class Job:
     coroutine: Task[Any] | None = None
     cancelled = False  # its run no longer wants it, or its time is up
     cut_short = False  # and the handler has seen that
+    returned = False  # then it has had its effect, even if its output is refused
     closed = False  # its result is settled, so nothing more that it does counts
     abandoned = False  # its slot has been given to another
     left_slot = False
@@ -95,6 +98,16 @@ class Job:
             self.announced = True
             self.host.noted(self)
 
+    def take_notes(self) -> list[NoteRow]:
+        self.announced = False
+        run, ticket, notes = (
+            self.invocation.origin.id,
+            self.invocation.ticket,
+            self.notes or deque(),
+        )
+        taken = (notes.popleft() for _ in range(len(notes)))
+        return [(run, kind, ticket, dumps(body)) for kind, body in taken]
+
     def add_effect(self, effect: Dispatch | Delivery) -> None:
         if self.effects is None:
             self.effects = []
@@ -117,7 +130,7 @@ class Job:
         return self.binding.arguments(handler, lambda: Context(self))
 
     def _succeeded(self, returned: object) -> Result:
-        invocation = self.invocation
+        invocation, self.returned = self.invocation, True
         output = (
             bool(returned) if invocation.call.method == "allows" else to_json(returned, "output")
         )
@@ -137,6 +150,7 @@ class Job:
             Failed,
             error=self._describe(error),
             permanent=isinstance(error, PermanentError | StepError),
+            effect_unknown=self.returned,
             retry_after=_least_delay(error),
         )
 

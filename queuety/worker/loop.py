@@ -26,7 +26,7 @@ from queuety.worker.job import Host
 from queuety.worker.rules import Rules, read_rules
 from queuety.worker.settings import Settings, report
 from queuety.worker.slots import Loader, Slots
-from queuety.worker.survey import LIMIT, Survey, look
+from queuety.worker.survey import LIMIT, Focus, Survey, look
 
 POLL = 0.25  # enough to be correct when every wake-up is lost
 _TALLY_EVERY = 2.0
@@ -54,12 +54,12 @@ class Worker:
         id: str,
         *,
         oversight: Oversight | None = None,
-        root: str | None = None,
+        focus: Focus | None = None,
         until: Callable[[], bool] | None = None,
         loader: Loader = load,
     ) -> None:
-        """With `root`, it serves only that run and what that starts. `until` is asked when idle."""
-        self.database, self.settings, self.id, self.root = database, settings, id, root
+        """Whenever it is idle, it asks `until` whether to stop."""
+        self.database, self.settings, self.id, self.focus = database, settings, id, focus
         self._oversight = oversight or Oversight()
         self._until = until or (self._is_drained if settings.drain else None)
         self._inbox: SimpleQueue[Any] = SimpleQueue()
@@ -73,7 +73,6 @@ class Worker:
         self._blocked_since: float | None = None
         self._must_look = True  # before the next commit
         self._look_at = self._orphans_at = self._tally_at = self._sweep_at = 0.0
-        self._family: list[str] | None = None
         self.should_stop: Callable[[], bool] = bool  # asked between turns
 
     def stop(self, grace: float | None = None) -> None:
@@ -150,7 +149,11 @@ class Worker:
         """Returns whether it looked, and found nothing to do."""
         hand, now = self.hand, time()
         looked = self._must_look or now >= self._look_at
-        found = self.database.peek(self._look) if looked else Survey(family=self._family)
+        found = (
+            self.database.peek(self._look)
+            if looked
+            else Survey(family=self.focus and list(self.focus.family))
+        )
         hand.halt(found.halts)
         if found.next_schedule <= found.now and not (self.is_stopping or self._closing):
             self._fire_schedules()
@@ -186,15 +189,18 @@ class Worker:
         now = time()
         if self._disconnected:
             self._reconcile(transaction)
-        found = look(transaction, self.id, self.root, for_orphans=now >= self._orphans_at)
+        found = look(transaction, self.id, self.focus, for_orphans=now >= self._orphans_at)
         if found.stamp != self._rules.stamp:
-            self._rules, self._sweep_at = read_rules(transaction), 0
+            self._rules, self._sweep_at = (
+                read_rules(transaction, self.focus.resources if self.focus else ()),
+                0,
+            )
         if now >= self._sweep_at:
             self._sweep(transaction)
         if now >= self._orphans_at:
             self._orphans_at = now + min(0.5, self.settings.lease / 20)
         self._served.clear()
-        self._must_look, self._family = False, found.family
+        self._must_look = False
         soonest = min(
             found.next_timer, found.next_schedule if found.next_schedule > found.now else inf
         )
@@ -253,6 +259,8 @@ class Worker:
         if len(self._cache) > 2 * len(hand.jobs):
             held = {job.row.id[:36] for job in hand.jobs.values()}
             self._cache = {id: run for id, run in self._cache.items() if id in held}
+        if self.focus:
+            self.focus.follow(turn.runs.values())
         commit.tell()
         turn.close()
 
@@ -276,7 +284,7 @@ class Worker:
 
     def _anything_new(self, transaction: Transaction) -> bool:
         """Another worker may have ended its last task by leaving mail or a timer."""
-        found = look(transaction, self.id, self.root, for_orphans=False)
+        found = look(transaction, self.id, self.focus, for_orphans=False)
         return bool(found.timers or found.mail)
 
     def _wait_for_database(self, error: DatabaseError) -> bool:

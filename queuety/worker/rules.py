@@ -1,5 +1,6 @@
 """The applied `resources` and the paused queues, as a worker needs them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -16,7 +17,7 @@ PAUSED = "paused:"
 
 @dataclass(eq=False)
 class Rules:
-    stamp: str | None = None
+    stamp: str | None = ""  # unlike any that is stored
     paused: frozenset[str] = frozenset()
     queues: dict[str, list[Budget]] = field(default_factory=dict)
     groups: dict[str, list[Budget]] = field(default_factory=dict)
@@ -30,7 +31,7 @@ class Rules:
         return [budget for name in names for budget in self.groups.get(name, ())]
 
 
-def read_rules(transaction: Transaction) -> Rules:
+def read_rules(transaction: Transaction, unapplied: Sequence[Resources] = ()) -> Rules:
     settings = dict(transaction.all(queries.all_settings))
     paused = {
         key.removeprefix(PAUSED)
@@ -39,9 +40,8 @@ def read_rules(transaction: Transaction) -> Rules:
     }
     queues: dict[str, list[Budget]] = {}
     groups: dict[str, list[Budget]] = {}
-    for resources in catalog.load(
-        transaction, (row[0] for row in transaction.all(queries.resources))
-    ):
+    applied = catalog.load(transaction, (row[0] for row in transaction.all(queries.resources)))
+    for resources in (*applied, *unapplied):
         assert isinstance(resources, Resources)
         for found, declared in ((queues, resources.queues), (groups, resources.groups)):
             for name, budget in declared.items():

@@ -1,13 +1,17 @@
 """One look at what there is to do."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from math import inf
+from time import monotonic
 
-from queuety.engine.run import Halt
+from queuety.definitions.model import Resources
+from queuety.engine.run import Halt, Run
 from queuety.store.queries import runs, survey, tasks
 from queuety.store.transaction import Transaction
 
 LIMIT = 500
+_FAMILY_READ_EVERY = 0.5
 
 
 @dataclass
@@ -27,13 +31,39 @@ class Survey:
         self.heads[line] = min((priority, due), self.heads.get(line, (priority, due)))
 
 
-def look(transaction: Transaction, worker: str, root: str | None, for_orphans: bool) -> Survey:
+@dataclass
+class Focus:
+    """For `run`: the worker serves one run, and what that starts."""
+
+    root: str
+    resources: Sequence[Resources] = ()  # that aren't applied
+    family: set[str] = field(default_factory=set)  # those that are live
+    read_at: float = -inf
+
+    def read(self, transaction: Transaction) -> list[str]:
+        """Other workers may have added to the family. That is rare, and costly to find out."""
+        if monotonic() - self.read_at > _FAMILY_READ_EVERY:
+            self.family = {id for (id,) in transaction.all(runs.live_family, root=self.root)}
+            self.read_at = monotonic()
+        return list(self.family)
+
+    def follow(self, changed: Iterable[Run]) -> None:
+        ended = set()
+        for run in changed:
+            if run.position.origin.parent_id in self.family:
+                self.family.add(run.id)
+            if run.position.phase == "ended":
+                ended.add(run.id)
+        self.family -= ended
+
+
+def look(transaction: Transaction, worker: str, focus: Focus | None, for_orphans: bool) -> Survey:
     found = Survey(transaction.now())
     asked = {"worker": worker, "now": found.now, "limit": LIMIT}
-    if root is None:
+    if focus is None:
         rows = transaction.all(survey.everything, **asked)
     else:
-        found.family = [id for (id,) in transaction.all(runs.live_family, root=root)]
+        found.family = focus.read(transaction)
         rows = transaction.all(survey.of_runs, runs=found.family, **asked)
     for what, key, number, time in rows:
         match what:

@@ -74,3 +74,16 @@ def test_run_needs_no_apply_and_works_on_its_own_run_only(project):
     assert (run.status, run.state) == ("waiting", {"f": 1})
     assert project.q.status(other).status == "running"
     assert [each.name for each in project.q.definitions()] == ["other"]
+
+
+def test_run_keeps_to_the_resources_in_its_file(local_project):
+    path = local_project.write(
+        """
+        {resources: r, groups: {g: {concurrency_limit: 1}}}
+        ---
+        {workflow: w, steps: [{for_each: range(4), steps: [{call: app:f, concurrency_group: g}]}]}
+        """,
+        "def f():\n mark('log', 'in')\n time.sleep(0.02)\n mark('log', 'out')",
+    )
+    assert local_project.q.run(path).status == "completed"
+    assert local_project.marks("log") == ["in", "out"] * 4

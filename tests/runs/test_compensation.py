@@ -143,3 +143,39 @@ def test_a_child_that_completes_as_its_parent_fails_is_undone(project):
     )
     assert project.finish("w").compensation == "completed"
     assert project.marks("log") == ["undo child"]
+
+
+def test_a_step_whose_output_is_refused_has_had_its_effect_and_is_undone(local_project):
+    local_project.apply(
+        "{workflow: w, steps: [{call: app:odd, compensate: [{call: app:undo}]}]}",
+        SAGA + "def odd(): return {'receipt': object()}",
+    )
+    assert local_project.finish("w", {"last": "odd"}).error.type == "NotJson"
+    assert local_project.marks("log") == ["undo odd"]
+
+
+def test_only_force_ends_a_run_that_is_cleaning_up(local_project):
+    local_project.apply("{workflow: w, steps: [{delay: 1h}], finally: [{wait_for: never}]}")
+    run = local_project.q.dispatch("w")
+    local_project.q.cancel(run)
+    with pytest.raises(Refused, match="by force"):
+        local_project.q.cancel(run)
+    assert local_project.q.cancel(run, force=True).status == "cancelled"
+
+
+def test_a_failure_in_finally_fails_the_run_and_is_reported(local_project):
+    local_project.apply(
+        """
+        workflow: w
+        steps: [{set: {a: 1}}]
+        on_failure: [{call: app:note, with: {text: "{{ error.message }}"}}]
+        finally: [{call: app:explode}]
+        """,
+        SAGA,
+    )
+    run = local_project.finish("w")
+    assert (run.status, local_project.marks("log")) == ("failed", ["boom"])
+    local_project.mark("mended")
+    local_project.q.retry(run.id)
+    local_project.drain()
+    assert local_project.q.status(run.id).status == "completed"

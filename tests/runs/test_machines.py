@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from queuety import EventRefused
-from tests.support.project import eventually
+from tests.support.project import engine_for, eventually
 
 SESSION = """
 machine: session
@@ -229,3 +229,61 @@ def test_thousands_of_held_events_are_decided_in_order(local_project):
         local_project.q.send(run, "next", {"n": n})
     local_project.drain()
     assert local_project.q.status(run).state == {"n": 2600}
+
+
+EXPIRING = """
+machine: m
+states:
+  open: {on: {approve: done}, after: [{delay: 1h, to: expired}]}
+  done: {terminal: completed}
+  expired: {terminal: cancelled}
+"""
+
+
+def test_events_and_timers_are_decided_in_the_order_of_time_with_no_worker_up(project):
+    project.freeze_clock()
+    project.apply(EXPIRING)
+    early, late = project.q.dispatch_many("m", [{}, {}])
+    with engine_for(project.db) as engine, engine.begin() as connection:
+        project.q.send(early, "approve", connection=connection)
+    project.clock.now += 7200
+    with pytest.raises(EventRefused, match="has ended as cancelled"):
+        project.q.send(late, "approve")
+    project.drain()
+    assert project.q.status(early).status == "completed"
+
+
+def test_an_event_whose_transition_would_fail_halfway_is_refused_whole(project):
+    project.apply("""
+        machine: m
+        states:
+          a:
+            on: {go: {to: b, save_as: sent, steps: [{start: c, with: {n: "{{ event_payload.n }}"}}]}}
+          b: {after: [{delay: "{{ state.sent.wait }}", to: a}]}
+        ---
+        {workflow: c, steps: [{set: {a: 1}}]}
+    """)
+    run = project.q.dispatch("m")
+    for payload, cause in (({}, r"event_payload\.n"), ({"n": 1, "wait": "soon"}, "not a duration")):
+        with pytest.raises(EventRefused, match=cause):
+            project.q.send(run, "go", payload)
+    assert (project.q.status(run).state, len(project.q.list_runs())) == ({}, 1)
+    assert project.q.send(run, "go", {"n": 1, "wait": "1h"}).current_state == "b"
+    assert project.q.status(project.q.fork(run)).current_state == "b"
+
+
+def test_a_guard_that_cannot_answer_yet_does_not_hold_up_a_timer(local_project):
+    local_project.freeze_clock()
+    local_project.apply(
+        EXPIRING.replace("approve: done", "approve: {to: done, guard: app:undecided}"),
+        "def undecided():\n logging.info('asking')\n raise queuety.RetryLater('1d')",
+    )
+    run = local_project.q.dispatch("m")
+    assert local_project.q.send(run, "approve").outcome == "held"
+    local_project.advance(3601)
+    trace = local_project.q.trace(run)
+    assert (trace.run.status, trace.events[0].outcome, len(trace.logs)) == (
+        "cancelled",
+        "refused",
+        1,
+    )

@@ -63,7 +63,7 @@ class Maker:
             "guard": (0.3, "app:guard"),
             "save_as": (0.3, self.pick(*KEYS)),
             "set": (0.3, {self.pick(*KEYS): self.value()}),
-            "steps": (0.2, [self.pick(self.set(0), self.unset(0), self.start(0))]),
+            "steps": (0.2, [self.pick(self.set(0), self.unset(0), self.start(0), self.send(0))]),
             "interrupt": (0.3, self.chance(0.7)),
         }
         return {key: value for key, (odds, value) in options.items() if self.chance(odds)}

@@ -90,8 +90,6 @@ class CallFrame(Frame, tag="call"):
         self._set_queued(run, False)
         if self.unsure:
             undo.withdraw(run, self.ticket)
-        if result.effects:
-            limits.count_starts(run, sum(isinstance(each, Dispatch) for each in result.effects))
         return Done(result.output, result)
 
     def _fail(self, run: Run, strand: Strand, step: Call, result: Failed) -> Move:

@@ -1,5 +1,7 @@
 """Steps that reach other runs: `workflow`, `start`, `send` and `wait_for_runs`."""
 
+from collections.abc import Iterable
+from itertools import islice
 from typing import Any
 
 from queuety.definitions.steps import Child, Send, Start, WaitForRuns
@@ -14,6 +16,8 @@ from queuety.engine.steps.groups import NEED_NOT_MET
 from queuety.engine.steps.waits import TimedFrame
 from queuety.errors import ExpressionError
 from queuety.values import JsonObject
+
+_SHOWN = 20  # of the runs that a step awaits
 
 
 class StartFrame(Frame, tag="start"):
@@ -111,9 +115,11 @@ class ChildFrame(WatchingFrame, tag="workflow"):
 
 
 class WaitForRunsFrame(WatchingFrame, tag="wait_for_runs"):
-    ids: list[str] = []
-    ended: dict[str, bool] = {}  # whether each completed
-    outputs: Pile | None = None  # of [id, output]
+    """Each run that it still awaits has a part, which holds that run's places in the list."""
+
+    ids: Pile | None = None
+    outputs: Pile | None = None  # of [places, output]
+    total: int = 0
     need: int = 0
     completed: int = 0
     failed: int = 0
@@ -123,42 +129,47 @@ class WaitForRunsFrame(WatchingFrame, tag="wait_for_runs"):
         targets = [targets] if isinstance(targets, str) else targets
         if not isinstance(targets, list) or not all(isinstance(each, str) for each in targets):
             raise ExpressionError(f"wait_for_runs needs run ids, and got {targets!r:.80}")
-        self.ids = run.world.existing(targets)
-        run.record("runs_awaited", of=self.ticket, run=self.ids)
-        self.need = len(self.ids) if step.need == "all" else step.need
-        if not self.ids:
+        ids = run.world.existing(targets)
+        run.record("runs_awaited", of=self.ticket, run=ids)
+        self.total, self.need = len(ids), len(ids) if step.need == "all" else step.need
+        if not ids:
             return Done([])
-        if self.need > len(self.ids):
-            raise Failure(NEED_NOT_MET, f"{self.need} must succeed, and only {len(self.ids)} can")
-        self.outputs = Pile(str(self.ticket))
+        if self.need > self.total:
+            raise Failure(NEED_NOT_MET, f"{self.need} must succeed, and only {self.total} can")
         self.set_due(run, strand, step.timeout)
+        places: dict[str, list[int]] = {}
+        for index, id in enumerate(ids):
+            places.setdefault(id, []).append(index)
+        self.ids, self.outputs = Pile(f"{self.ticket}:ids"), Pile(str(self.ticket))
+        for id, indexes in places.items():
+            self.ids.append(run.parts, id)
+            run.parts.add(self._key(id), indexes)
         return self.arm(run, strand, step)
 
     def arm(self, run: Run, strand: Strand, step: WaitForRuns) -> Move:
         self.arm_timer(run, strand)
-        for id in dict.fromkeys(self.ids):
-            if id not in self.ended:
-                self.watch(run, strand, id)
+        for id in self._ids(run):
+            self.watch(run, strand, id)
         return None
 
     def hear(self, run: Run, step: WaitForRuns, end: RunEnded) -> Move:
-        if self.buried or end.run in self.ended or not (places := self.ids.count(end.run)):
+        if self.buried or not (places := run.parts.find(self._key(end.run))):
             return None
         if end.status != "completed" and run.position.ending and run.is_frozen(end.strand):
             return None  # a retry asks again
-        assert self.outputs is not None
-        self.ended[end.run] = end.status == "completed"
+        run.parts.drop(self._key(end.run))
         if end.status != "completed":
-            self.failed += places
-            if len(self.ids) - self.failed < self.need:
+            self.failed += len(places)
+            if self.total - self.failed < self.need:
                 raise _failure(end)
             return None
-        self.completed += places
-        self.outputs.append(run.parts, [end.run, end.output])
+        assert self.outputs is not None
+        self.completed += len(places)
+        self.outputs.append(run.parts, [places, end.output])
         if self.completed < self.need:
             return None
-        outputs = dict(self.outputs.read(run.parts))
-        return Done([outputs.get(id) for id in self.ids])
+        outputs = {at: output for places, output in self.outputs.read(run.parts) for at in places}
+        return Done([outputs.get(index) for index in range(self.total)])
 
     def wake(self, run: Run, strand: Strand, step: WaitForRuns) -> Move:
         self.due = None
@@ -166,9 +177,18 @@ class WaitForRunsFrame(WatchingFrame, tag="wait_for_runs"):
 
     def release(self, run: Run, strand: Strand, step: WaitForRuns) -> None:
         super().release(run, strand, step)
-        if self.outputs:
-            self.outputs.clear(run.parts)
+        for id in self._ids(run) if self.completed + self.failed < self.total else ():
+            run.parts.drop(self._key(id))
+        for pile in filter(None, (self.ids, self.outputs)):
+            pile.clear(run.parts)
 
     def describe(self, run: Run, step: WaitForRuns) -> JsonObject | None:
-        open_runs = [id for id in self.ids if id not in self.ended]
-        return {"kind": "runs", "runs": open_runs[:20], "until": self.until()}
+        awaited = [id for id in islice(self._ids(run), _SHOWN) if run.parts.find(self._key(id))]
+        counts = {"done": self.completed, "total": self.total, "need": self.need}
+        return {"kind": "runs", "runs": awaited, **counts, "until": self.until()}
+
+    def _ids(self, run: Run) -> Iterable[str]:
+        return self.ids.read(run.parts) if self.ids else ()
+
+    def _key(self, id: str) -> str:
+        return f"awaited:{self.ticket}:{id}"

@@ -79,6 +79,7 @@ class WaitForFrame(TimedFrame, tag="wait_for"):
         except ExpressionError as error:
             # A sender's odd payload must not fail the run; a fault of the definition does.
             if "event_payload" in str(error):
+                run.record("match_failed", of=self.ticket, event=event, reason=str(error))
                 return False
             raise
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import Table, bindparam, delete, exists, select
+from sqlalchemy import Table, bindparam, case, delete, exists, select
 
 from queuety.store.queries.runs import LIVE
 from queuety.store.queries.tasks import of_listed_runs, of_run
@@ -14,7 +14,7 @@ from queuety.store.tables import artifacts, keys, mail, notes, parts, runs, task
 def oldest() -> Any:
     """Runs in the order of their ids, with what may keep each from being purged."""
     parent, child = runs.alias("parent"), runs.alias("child")
-    has_parent = exists().where(parent.c.id == runs.c.parent_id)
+    parent_status = select(parent.c.status).where(parent.c.id == runs.c.parent_id).scalar_subquery()
     live = child.c.status.concat(fixed("")).in_([fixed(status) for status in LIVE])
     has_live_child = exists().where(child.c.parent_id == runs.c.id, live)
     busy = has_live_child | exists().where(of_run(runs.c.id))
@@ -23,7 +23,8 @@ def oldest() -> Any:
         runs.c.id,
         runs.c.finished_at,
         runs.c.parent_id,
-        has_parent.label("has_parent"),
+        parent_status.label("parent_status"),
+        case((runs.c.parent_id.is_not(None), runs.c.position)),
         busy.label("busy"),
     )
     return select(*columns).where(within).order_by(runs.c.id).limit(bindparam("limit"))

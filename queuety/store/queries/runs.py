@@ -76,6 +76,11 @@ def scan_parts() -> Any:
 
 
 @Query
+def list_parts() -> Any:
+    return scan_parts.build().with_only_columns(parts.c.id)
+
+
+@Query
 def clear_parts() -> Any:
     return delete(parts).where((parts.c.id >= bindparam("low")) & (parts.c.id < bindparam("high")))
 
