@@ -118,12 +118,9 @@ def copy_into(turn: Turn, exported: Export) -> str:
     origin = Origin(
         new_run_id(turn.now),
         turn.now,
-        None,
-        None,
-        earlier.scheduled_at,
-        earlier.priority,
-        0,
-        pins or None,
+        scheduled_at=earlier.scheduled_at,
+        priority=earlier.priority,
+        pins=pins or None,
     )
     run.id = origin.id
     turn.adopt(run, None)

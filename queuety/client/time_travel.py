@@ -1,6 +1,6 @@
 """`rewind`, `fork`, `export` and `import`."""
 
-from msgspec import convert
+from msgspec import convert, structs
 
 from queuety.client import describing
 from queuety.client.exports import Export, copy_into, export, read_export
@@ -61,7 +61,9 @@ def _rewind(turn: Turn, old: Run, entry: int | str) -> str:
     turn.adopt(run, old.status)
     run.halt = Halt.UNSTARTED
     run.mail += [(child, Cancel(by=run.id)) for child in sorted(children)]
-    turn.drive(run, Rewound(to, position.origin))
+    turn.drive(
+        run, Rewound(to, structs.replace(position.origin, rewound=position.origin.rewound + 1))
+    )
     # Those who began to wait for it since, and the events that it never got to, stay.
     for watcher in watchers:
         turn.drive(run, Watch(convert(watcher, Watcher)))

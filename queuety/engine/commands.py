@@ -55,7 +55,7 @@ def obey(run: Run, command: Command) -> None:
 def _carry_out(run: Run, command: Command) -> None:
     if isinstance(command, Cancel):
         if run.position.ending is None or run.position.phase == "ended":
-            lifecycle.end(run, "cancelled")
+            lifecycle.end(run, "cancelled", awaited=command.watcher is not None)
         if command.force and run.position.phase != "ended":
             error = Failure("Cancelled", "an operator ended the run before it had cleaned up")
             lifecycle.give_up(run, error_of(error, None))

@@ -177,7 +177,7 @@ def _keep_late(run: Run, result: Addressed) -> None:
     if not record:
         return
     run.parts.drop(key)
-    if isinstance(result, RunEnded) and result.status != "completed":
+    if isinstance(result, RunEnded) and result.status != "completed" and not result.took_effect:
         return
     if isinstance(result, LateResult | RunEnded):
         save_as = run.steps[record["path"]].save_as

@@ -70,6 +70,9 @@ class Frame(Struct, tag_field="kind", omit_defaults=True):
     def bury(self, run: Run, error: JsonObject) -> None:
         self.buried = error
 
+    def suspend(self, run: Run) -> None:
+        """Its strand is frozen while the run goes on, so it no longer keeps that busy."""
+
     def release(self, run: Run, strand: Strand, step: Any) -> None:
         """It leaves the stack, finished or not: give up timers, tasks and stored parts."""
 

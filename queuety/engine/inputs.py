@@ -107,6 +107,7 @@ class RunEnded(Addressed, tag="run_ended", kw_only=True):
     status: Ending
     output: Json = None
     error: JsonObject | None = None
+    took_effect: bool = False  # it was cancelled, but too late to keep any step from succeeding
 
 
 class Event(Input, tag="event_received"):

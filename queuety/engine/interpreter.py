@@ -30,7 +30,7 @@ class Returned(Struct):
 
 
 class UnenteredFrame(Frame, tag="unentered"):
-    """Holds the place of a failed step that `retry` has to start over."""
+    """Holds the place of a step that failed before it could start."""
 
 
 def poke(
@@ -184,21 +184,21 @@ def _fail(run: Run, strand: Strand, fault: Exception) -> tuple[Strand, Move]:
         group: Any = parent.frames[-1]
         run.save(parent)
         if group.tolerates(run, run.steps[group.path], strand):
-            _give_up_group(run, strand, error)
+            _halt_group(run, strand)
             return parent, None if group.buried else group.proceed(
                 run, parent, run.steps[group.path]
             )
         strand = parent
 
 
-def _give_up_group(run: Run, strand: Strand, error: JsonObject) -> None:
+def _halt_group(run: Run, strand: Strand) -> None:
     """A race goes on without this strand, so a group on it that failed must start nothing more."""
-    top = strand.frames[-1]
-    if not top.buried:
-        top.release(run, strand, run.steps[top.path])
-        strand.frames[-1] = UnenteredFrame(top.path, top.ticket, buried=error)
-        run.record("step_failed", of=top.ticket, strand=strand.id, error=error)
-        run.save(strand)
+    if not strand.frames[-1].buried and not strand.halted:
+        strand.halted = run.position.has_halted_strands = True
+        for each in (strand, *run.strands_under(f"{strand.id}/")):
+            if each.frames:
+                each.frames[-1].suspend(run)
+                run.save(each)
 
 
 def _catch(run: Run, strand: Strand, depth: int, error: JsonObject) -> None:

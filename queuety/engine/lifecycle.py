@@ -13,6 +13,8 @@ from queuety.engine.position import MAIN, Ending, Phase, Strand, Watcher
 from queuety.engine.run import CLEANUP_STRANDS, Halt, Run, StrandEnd
 from queuety.engine.scope import evaluate, state_of
 from queuety.engine.state import Layer
+from queuety.engine.steps.blocks import StepsFrame
+from queuety.engine.steps.call import CallFrame
 from queuety.engine.steps.groups import abandon
 from queuety.engine.steps.runs import ChildFrame
 from queuety.values import Json, JsonObject
@@ -36,17 +38,27 @@ def complete(run: Run) -> None:
     return None
 
 
-def end(run: Run, ending: Ending, error: JsonObject | None = None, for_good: bool = False) -> None:
-    """Freeze the run, as failed or cancelled. `for_good` also stops what is under way."""
+def end(
+    run: Run,
+    ending: Ending,
+    error: JsonObject | None = None,
+    for_good: bool = False,
+    awaited: bool = False,
+) -> None:
+    """Freeze the run, as failed or cancelled. `for_good` also stops what is under way.
+
+    `awaited` says that a parent must not hear of the end while a handler still executes.
+    """
     position = run.position
     position.ending, position.error, position.paused = ending, error, False
     position.runnable.clear()
     position.cleaned_up, position.finished_at = False, None
     for_good = for_good or ending == "cancelled"
     run.halt_tasks(Halt.CANCEL if for_good else Halt.UNSTARTED)
-    if for_good or _may_compensate(run):
-        stop_children(run, awaited=run.definition.cleans_up)
-    if run.definition.cleans_up:
+    awaited = awaited or run.definition.cleans_up
+    if for_good or (run.definition.has_children and _will_compensate(run)):
+        stop_children(run, awaited)
+    if awaited:
         position.phase = "settling"
     else:
         _finish(run)
@@ -59,6 +71,19 @@ def _may_compensate(run: Run) -> bool:
     return definition.compensates and (
         ending == "cancelled" or (ending == "failed" and not left_for_retry)
     )
+
+
+def _will_compensate(run: Run) -> bool:
+    """Whether there is something to undo, or will be once a step that is under way has ended."""
+    if not _may_compensate(run):
+        return False
+    frames = (frame for strand in run.strands_under("") for frame in strand.frames[-1:])
+    under_way = (
+        run.steps[frame.path]
+        for frame in frames
+        if isinstance(frame, CallFrame | ChildFrame) and not frame.buried
+    )
+    return bool(run.position.undo) or any(step.compensate for step in under_way)
 
 
 def settled(run: Run) -> None:
@@ -97,13 +122,19 @@ def compensate_next(run: Run) -> None:
     assert step.compensate is not None
     run.record("compensation_started", of=record["of"], step=step.name)
     base = convert(record["base"], list[Layer])
-    return run.spawn(
-        Strand("compensating", [], step.compensate.path, Layer(), record["names"], base)
+    strand: Strand = Strand(
+        "compensating", [], step.compensate.path, Layer(), record["names"], base
     )
+    if index := record.get("from"):
+        strand.frames.append(StepsFrame(step.compensate.path, index=index))
+        strand.pending = step.compensate.steps[index].path
+    return run.spawn(strand)
 
 
 def cleanup_ended(run: Run, ended: StrandEnd) -> None:
     position, error = run.position, ended.error
+    if error and position.undoing and position.phase == "compensating":
+        _note_progress(position.undoing, ended.strand)
     if error or ended.stops_run:
         abandon(run, ended.strand.id)
     if position.phase == "compensating":
@@ -114,6 +145,13 @@ def cleanup_ended(run: Run, ended: StrandEnd) -> None:
     else:
         position.cleanup_error = error or position.cleanup_error
         _clean_up(run, "finally" if position.phase == "on_failure" else "ended")
+
+
+def _note_progress(record: JsonObject, strand: Strand) -> None:
+    """So that `retry` goes on from the step of a compensation that failed."""
+    block = strand.frames[0]
+    assert isinstance(block, StepsFrame)
+    record["from"], record["base"] = block.index, [*record["base"], to_builtins(strand.layer)]
 
 
 def _compensation_ended(run: Run, error: JsonObject | None) -> None:
@@ -218,12 +256,14 @@ def watch(run: Run, watcher: Watcher) -> None:
 
 def _tell(run: Run, watcher: Watcher) -> None:
     position = run.position
+    took_effect = position.ending == "cancelled" and position.body_done and not position.compensated
     news = RunEnded(
         of=watcher.ticket,
         strand=watcher.strand,
         run=run.id,
         status=(position.phase == "ended" and position.ending) or "cancelled",
-        output=output_of(run),
+        output=dict(state_of(run)) if took_effect else output_of(run),
+        took_effect=took_effect,
         error=position.error,
     )
     run.mail.append((watcher.run, news))

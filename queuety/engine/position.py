@@ -34,6 +34,7 @@ class Strand(Struct, Generic[F], omit_defaults=True):
     names: JsonObject | None = None  # what it adds to the scope
     base: list[Layer] | None = None  # for a compensation, the state that it sees
     lost: bool = False  # failed, in a race that goes on
+    halted: bool = False  # and the group on it, where the failure was, is frozen
 
     @property
     def parent_id(self) -> str:
@@ -54,6 +55,7 @@ class Origin(Struct, omit_defaults=True):
     scheduled_at: float | None = None
     priority: int | None = None
     depth: int = 0  # of `workflow` steps above it
+    rewound: int = 0  # times
     pins: dict[str, str] | None = None  # revisions by name, for definitions that aren't applied
 
 
@@ -109,6 +111,7 @@ class Position(Struct, Generic[F], omit_defaults=True):
     inbox: Pile | None = None
     watchers: Pile | None = None
     machine: MachinePosition | None = None
+    has_halted_strands: bool = False
     paused: bool = False
     body_done: bool = False
     terminal: bool = False  # a machine in a terminal state

@@ -212,9 +212,15 @@ class Run:
     def is_frozen(self, strand_id: str) -> bool:
         """A frozen strand keeps the results that reach it, and starts nothing."""
         position = self.position
+        if position.has_halted_strands and self._is_halted(strand_id):
+            return True
         if position.ending is None:
             return position.paused
         return position.paused or not strand_id.startswith(CLEANUP_STRANDS)
+
+    def _is_halted(self, strand_id: str) -> bool:
+        strand = self.find_strand(strand_id)
+        return strand is not None and any(each.halted for each in self.lineage(strand))
 
 
 CLEANUP_STRANDS = ("compensating", "on_failure", "finally")

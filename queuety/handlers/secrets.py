@@ -3,15 +3,27 @@
 import os
 from collections.abc import Iterator, Mapping
 from urllib.parse import quote, quote_plus
+from weakref import WeakValueDictionary
 
 from queuety.values import Json, dumps, printable
 
 MASK = "***"
 
+in_use: WeakValueDictionary[int, "Secrets"] = WeakValueDictionary()
+
+
+def mask_all(text: str) -> str:
+    """For text from a thread that a handler started, where it is not known whose it is."""
+    for reference in in_use.valuerefs():
+        if (secrets := reference()) is not None:
+            text = secrets.mask(text)
+    return text
+
 
 class Secrets(Mapping[str, str]):
     def __init__(self) -> None:
         self._spellings: list[str] = []
+        in_use[id(self)] = self
 
     def __getitem__(self, name: str) -> str:
         value = os.environ[name]

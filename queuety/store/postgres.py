@@ -126,7 +126,8 @@ class PostgreSQL(Dialect):
         return f"{{{dumps(values)[1:-1]}}}"
 
     def statements_for(self, batch: Batch, wake: bool) -> list[tuple[str, Any]]:
-        parameters, shape = {}, []
+        parameters: dict[str, Any] = {}
+        shape = []
         for number, (change, rows) in enumerate(batch):
             lone = len(rows) == 1 and isinstance(
                 change, Put

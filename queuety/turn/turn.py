@@ -227,6 +227,8 @@ class Turn(Reader):
             origin.priority = dispatch.priority
         if self.reserve_keys(definition, [origin]) != [origin.id]:
             raise KeyTaken
+        if origin.key is not None and self._exists(origin.id):
+            return
         self._start_child(definition, Started(origin, dispatch.payload, dispatch.not_before))
 
     def recipient(self, target: str, event: str, payload: Json) -> str:
@@ -264,6 +266,9 @@ class Turn(Reader):
             return True
         is_own = position.origin.parent_id == parent.id
         return is_own and position.ending != "cancelled" and lifecycle.can_go_on(child)
+
+    def _exists(self, id: str) -> bool:
+        return id in self.runs or bool(self.transaction.all(queries.statuses, ids=[id]))
 
     def _definition(self, name: str, origin: Origin) -> Definition:
         if origin.pins:

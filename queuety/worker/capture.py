@@ -3,8 +3,9 @@
 import logging
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
+from queuety.handlers import secrets
 from queuety.worker.context import keep_pace
 from queuety.worker.job import current_job
 
@@ -24,12 +25,21 @@ class _Capture(logging.Handler):
         keep_pace(job)
         return True
 
+    def mask(self, record: logging.LogRecord) -> None:
+        """Hide secrets from the handlers that get the record after all."""
+        if secrets.in_use:
+            with suppress(Exception):  # a record that can't be formatted shows nothing either
+                if (masked := secrets.mask_all(text := self.format(record))) != text:
+                    record.msg, record.args = masked, None
+                    record.exc_info = record.exc_text = record.stack_info = None
+
     def _pass_on(self, record: logging.LogRecord) -> bool:
         """Do what `logging` would, were this handler not there."""
         logger, fallback = logging.getLogger(record.name), logging.lastResort
         while not logger.handlers and logger.parent:
             logger = logger.parent
         if logger.handlers == [self] and fallback and record.levelno >= fallback.level:
+            self.mask(record)
             fallback.handle(record)
         return False
 
@@ -47,9 +57,7 @@ class _Root:
         logger = logging.getLogger(record.name)
         while not logger.level and logger.parent:
             logger = logger.parent
-        if (job := current_job.get()) and job.binding and job.binding.secrets is not None:
-            record.msg, record.args = job.clean(self.capture.format(record)), None
-            record.exc_info = record.exc_text = record.stack_info = None
+        self.capture.mask(record)
         return logger is not logging.root or record.levelno >= self.level
 
     def open(self) -> None:

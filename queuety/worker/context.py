@@ -34,7 +34,9 @@ class Context:
         self.run_id: str = job.invocation.origin.id
         self.step: str = job.invocation.call.name
         self.attempt: int = job.invocation.attempt
-        self.key: str = job.row.id  # the same for every attempt of this execution of the step
+        rewound = job.invocation.origin.rewound
+        # The same for every attempt of this execution of the step.
+        self.key: str = f"{job.row.id}:{rewound}" if rewound else job.row.id
         self._dispatched: dict[str, Dispatch] = {}  # by id, and by NAME:KEY
 
     @property
@@ -75,7 +77,7 @@ class Context:
 
         def put(transaction: Transaction) -> None:
             transaction.all(runs.lock, ids=[self.run_id])
-            held = transaction.all(tasks.still_held, ids=[self.key], worker=job.host.worker)
+            held = transaction.all(tasks.still_held, ids=[job.row.id], worker=job.host.worker)
             if job.closed or not held:
                 raise Refused("This attempt has lost its claim, and can store nothing more.")
             artifacts.put(transaction, self.run_id, self.step, artifact)
@@ -107,16 +109,16 @@ class Context:
                 transaction, catalog.for_run(transaction, name, pins), version
             )
             state, run_key = admit(definition, checked_json(payload), key)
+            id = new_run_id(now)
             if run_key is not None:
                 if earlier := self._dispatched.get(f"{name}:{run_key}"):
                     return earlier.run
                 if row := transaction.first(runs.by_keys, digests=[key_digest(name, run_key)]):
                     return str(row[1])
+                id = self._job.host.id_for_key(key_digest(name, run_key))
             due = None if delay is None else due_time(delay, now)
             revision = catalog.revisions[definition]
-            effect = Dispatch(
-                new_run_id(now), revision, state, run_key, due, priority_number(priority)
-            )
+            effect = Dispatch(id, revision, state, run_key, due, priority_number(priority))
             self._dispatched[effect.run] = effect
             if run_key is not None:
                 self._dispatched[f"{name}:{run_key}"] = effect

@@ -6,6 +6,8 @@ import traceback
 from collections import deque
 from collections.abc import Callable
 from contextvars import ContextVar
+from functools import lru_cache
+from inspect import isawaitable, isgenerator
 from time import time
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +18,7 @@ from queuety.handlers.binding import Binding
 from queuety.handlers.loading import Handler
 from queuety.store.database import Database
 from queuety.times import parse_duration
+from queuety.turn.names import new_run_id
 from queuety.turn.writing import TaskRow
 from queuety.values import JsonObject, dumps, encode, printable, to_json
 from queuety.worker.context import Context
@@ -36,6 +39,8 @@ class Host:
 
     def __init__(self, database: Database, worker: str, noted: Callable[[Job], None]) -> None:
         self.database, self.worker, self.noted = database, worker, noted
+        # Handlers that dispatch under one key, before any of them has committed, agree on the id.
+        self.id_for_key = lru_cache(maxsize=20_000)(lambda digest: new_run_id(time()))
 
 
 class Job:
@@ -131,9 +136,10 @@ class Job:
 
     def _succeeded(self, returned: object) -> Result:
         invocation, self.returned = self.invocation, True
-        output = (
-            bool(returned) if invocation.call.method == "allows" else to_json(returned, "output")
+        is_guard = invocation.call.method == "allows" and not (
+            isawaitable(returned) or isgenerator(returned)
         )
+        output = bool(returned) if is_guard else to_json(returned, "output")
         if (size := len(encode(output))) > (limit := invocation.definition.limits.max_state_bytes):
             raise LimitExceeded(f"the output is {size:,} bytes, and max_state_bytes is {limit:,}")
         return self.attempt(

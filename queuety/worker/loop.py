@@ -23,6 +23,7 @@ from queuety.worker.capture import capturing_logs
 from queuety.worker.commit import Agenda, Commit, Report
 from queuety.worker.hand import Hand
 from queuety.worker.job import Host
+from queuety.worker.permits import Permits
 from queuety.worker.rules import Rules, read_rules
 from queuety.worker.settings import Settings, report
 from queuety.worker.slots import Loader, Slots
@@ -152,7 +153,7 @@ class Worker:
         found = (
             self.database.peek(self._look)
             if looked
-            else Survey(family=self.focus and list(self.focus.family))
+            else Survey(family=list(self.focus.family) if self.focus else None)
         )
         hand.halt(found.halts)
         if found.next_schedule <= found.now and not (self.is_stopping or self._closing):
@@ -200,6 +201,9 @@ class Worker:
         if now >= self._orphans_at:
             self._orphans_at = now + min(0.5, self.settings.lease / 20)
         self._served.clear()
+        for line in [line for line in found.heads if split_line(line)[1] == ALONE]:
+            if not Permits(transaction, self._rules).room_in(split_line(line)[0]):
+                del found.heads[line]  # we must not stand still for a task that can't start
         self._must_look = False
         soonest = min(
             found.next_timer, found.next_schedule if found.next_schedule > found.now else inf

@@ -8,6 +8,7 @@ from __future__ import annotations
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Literal
 
@@ -159,7 +160,9 @@ class Slots:
 
         def run() -> None:
             with asyncio.Runner(loop_factory=lambda: loop) as runner:
-                runner.run(self._closing.wait())
+                while not self._closing.is_set():
+                    with suppress(SystemExit, KeyboardInterrupt):  # raised in a handler's own task
+                        runner.run(self._closing.wait())
 
         self._loop_thread = threading.Thread(target=run, name="queuety-async", daemon=True)
         self._loop_thread.start()

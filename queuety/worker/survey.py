@@ -40,12 +40,12 @@ class Focus:
     family: set[str] = field(default_factory=set)  # those that are live
     read_at: float = -inf
 
-    def read(self, transaction: Transaction) -> list[str]:
+    def refresh(self, transaction: Transaction) -> bool:
         """Other workers may have added to the family. That is rare, and costly to find out."""
-        if monotonic() - self.read_at > _FAMILY_READ_EVERY:
+        if due := monotonic() - self.read_at > _FAMILY_READ_EVERY:
             self.family = {id for (id,) in transaction.all(runs.live_family, root=self.root)}
             self.read_at = monotonic()
-        return list(self.family)
+        return due
 
     def follow(self, changed: Iterable[Run]) -> None:
         ended = set()
@@ -59,11 +59,13 @@ class Focus:
 
 def look(transaction: Transaction, worker: str, focus: Focus | None, for_orphans: bool) -> Survey:
     found = Survey(transaction.now())
-    asked = {"worker": worker, "now": found.now, "limit": LIMIT}
+    asked: dict[str, object] = {"worker": worker, "now": found.now, "limit": LIMIT}
     if focus is None:
         rows = transaction.all(survey.everything, **asked)
     else:
-        found.family = focus.read(transaction)
+        # Other runs' tasks may be ahead of ours in a lane, with no worker to take them.
+        asked["also"] = "limited" if focus.refresh(transaction) else "ready"
+        found.family = list(focus.family)
         rows = transaction.all(survey.of_runs, runs=found.family, **asked)
     for what, key, number, time in rows:
         match what:

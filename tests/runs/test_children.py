@@ -119,3 +119,17 @@ def test_ctx_dispatch_never_returns_an_id_that_lost_its_key(project):
 def test_children_that_nest_without_end_are_stopped(local_project):
     local_project.apply("{workflow: w, steps: [{workflow: w, if: state.go | default(true)}]}")
     assert "100 deep" in local_project.finish("w").error.message
+
+
+def test_handlers_that_dispatch_under_one_key_agree_on_the_run(project):
+    project.apply(
+        """
+        {workflow: boss, steps: [{for_each: range(40), steps: [{call: app:hire}], save_as: ids}]}
+        ---
+        {workflow: clerk, steps: [{wait_for: go}]}
+        """,
+        "def hire(ctx, item):\n mark('hired')\n return ctx.dispatch('clerk', key=item // 2)",
+    )
+    ids = project.finish("boss").state["ids"]
+    assert ids[::2] == ids[1::2]
+    assert {run.id for run in project.q.list_runs(name="clerk")} == set(ids)

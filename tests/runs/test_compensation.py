@@ -9,6 +9,7 @@ def undo(last):
     if last == "b" and marks("undo-breaks") and not marks("mended"):
         raise queuety.PermanentError("can't undo")
     mark("log", f"undo {last}")
+def count(): mark("counted")
 def note(text): mark("log", text)
 def explode():
     if not marks("mended"): raise queuety.PermanentError("boom")
@@ -23,7 +24,7 @@ WORKFLOW = """
 workflow: w
 steps:
   - {call: app:do, with: {name: a}, compensate: [{call: app:undo}]}
-  - {call: app:do, with: {name: b}, compensate: [{call: app:undo}]}
+  - {call: app:do, with: {name: b}, compensate: [{call: app:count}, {call: app:undo}]}
   - {call: app:explode, compensate: [{call: app:note, with: {text: never}}]}
 on_failure: [{call: app:note, with: {text: "failure {{ error.message }}"}}]
 finally: [{call: app:note, with: {text: "finally {{ run.status }}"}}]
@@ -50,6 +51,7 @@ def test_a_failed_compensation_lets_the_rest_run_and_retry_repeats_it(project):
     run = project.q.status(run.id)
     assert project.marks("log") == ["undo a", "failure boom", "finally failed", "undo b"]
     assert (run.status, run.compensation, run.can_retry) == ("failed", "completed", False)
+    assert len(project.marks("counted")) == 1
 
 
 def test_without_compensate_on_failure_a_failed_run_is_left_for_retry(project):
@@ -179,3 +181,21 @@ def test_a_failure_in_finally_fails_the_run_and_is_reported(local_project):
     local_project.q.retry(run.id)
     local_project.drain()
     assert local_project.q.status(run.id).status == "completed"
+
+
+def test_a_child_whose_last_handler_outran_the_cancel_is_awaited_and_undone(project):
+    project.apply(
+        """
+        {workflow: w, steps: [{workflow: child, compensate: [{call: app:undo}]}]}
+        ---
+        {workflow: child, steps: [{call: app:slow}]}
+        """,
+        SAGA,
+    )
+    run = project.q.dispatch("w")
+    with project.working():
+        eventually(lambda: project.marks("executing"))
+        project.q.cancel(run)
+        project.mark("release")
+        assert project.q.wait(run, 60).status == "cancelled"
+    assert project.marks("log") == ["effect", "undo slow"]

@@ -236,6 +236,29 @@ def test_a_group_that_has_lost_a_race_starts_nothing_more(local_project):
     assert (run.status, local_project.q.trace(run.id).tasks) == ("waiting", [])
 
 
+def test_retrying_a_race_keeps_the_finished_branches_of_a_group_in_it(local_project):
+    local_project.apply(
+        """
+        workflow: w
+        steps:
+          - need: any
+            parallel:
+              - parallel: [{call: app:charge}, {call: app:once}]
+              - steps: [{wait_for: go}, {fail: also}]
+        """,
+        "def charge(): mark('charged')\n"
+        "def once(ctx):\n hold_until('charged')\n if ctx.attempt == 1: raise queuety.PermanentError",
+    )
+    run = local_project.finish("w")
+    local_project.q.send(run.id, "go")
+    local_project.q.retry(run.id)
+    local_project.drain()
+    assert (local_project.q.status(run.id).status, len(local_project.marks("charged"))) == (
+        "completed",
+        1,
+    )
+
+
 def test_retrying_a_race_keeps_to_its_concurrency(local_project):
     local_project.apply(
         """

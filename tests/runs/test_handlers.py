@@ -185,3 +185,15 @@ def test_ctx_streams_logs_reports_and_stores(project):
     assert [line.message for line in project.q.logs(run)] == ["attempt 1", "attempt 2"]
     assert project.q.artifacts(run, "table") == {"rows": 2}
     assert len(set(project.marks("keys"))) == 1
+
+
+def test_a_handlers_own_task_that_exits_does_not_end_the_event_loop(local_project):
+    local_project.apply(
+        "{workflow: w, steps: [{call: app:outer, max_attempts: 1, catch: [{call: app:fine}]}]}",
+        """
+        async def inner(): raise SystemExit(2)
+        async def outer(): await asyncio.gather(inner())
+        async def fine(error): return {"caught": error["type"]}
+        """,
+    )
+    assert local_project.finish("w").output == {"caught": "SystemExit"}

@@ -287,3 +287,12 @@ def test_a_guard_that_cannot_answer_yet_does_not_hold_up_a_timer(local_project):
         "refused",
         1,
     )
+
+
+def test_a_guard_that_forgets_to_await_does_not_allow(local_project):
+    local_project.apply(
+        EXPIRING.replace("approve: done", "approve: {to: done, guard: app:forgetful}"),
+        "def forgetful(): return (False for _ in 'x')",
+    )
+    with pytest.raises(EventRefused, match="generator"):
+        local_project.q.send(local_project.q.dispatch("m"), "approve")

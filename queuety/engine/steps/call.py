@@ -38,6 +38,7 @@ class CallFrame(Frame, tag="call"):
     missing: str | None = None  # why a worker could not import the handler
     unsure: bool = False  # an attempt may have had its effect
     queued: bool = False
+    suspended: bool = False
 
     def enter(self, run: Run, strand: Strand, step: Call) -> Move:
         if (group := step.policy.concurrency_group) is not None:
@@ -51,6 +52,9 @@ class CallFrame(Frame, tag="call"):
 
     def arm(self, run: Run, strand: Strand, step: Call) -> Move:
         if not run.is_frozen(strand.id):
+            if self.suspended:
+                self.suspended = False
+                run.position.busy += 1
             run.tasks[self.ticket] = Task(
                 "retry" if self.resting else "call",
                 strand.id,
@@ -144,6 +148,11 @@ class CallFrame(Frame, tag="call"):
         super().bury(run, error)
         self._set_queued(run, False)
 
+    def suspend(self, run: Run) -> None:
+        if self.queued and not self.suspended:
+            self.suspended = True
+            run.position.busy -= 1
+
     def revive(self, run: Run, strand: Strand, step: Call) -> Move:
         if not self.at:
             return super().revive(run, strand, step)
@@ -173,8 +182,8 @@ class CallFrame(Frame, tag="call"):
         }
 
     def _set_queued(self, run: Run, queued: bool) -> None:
-        run.position.busy += queued - self.queued
-        self.queued = queued
+        run.position.busy += queued - (self.queued and not self.suspended)
+        self.queued, self.suspended = queued, False
 
 
 def carry_out(run: Run, result: Succeeded) -> None:

@@ -124,7 +124,7 @@ class GroupFrame(BlockFrame):
         return self.proceed(run, strand, step)
 
     def count_lost(self, child: Strand, change: int) -> None:
-        child.lost = change > 0
+        child.lost, child.halted = change > 0, False
         self.lost += change
         self.live -= change
 
@@ -278,6 +278,9 @@ class ForEachFrame(GroupFrame, tag="for_each"):
 
     def bury(self, run: Run, error: JsonObject) -> None:
         super().bury(run, error)
+        self.suspend(run)
+
+    def suspend(self, run: Run) -> None:
         self._set_spawning(run, False)
 
     def release(self, run: Run, strand: Strand, step: ForEach) -> None:

@@ -72,7 +72,7 @@ class ChildFrame(WatchingFrame, tag="workflow"):
         if end.run != self.child:
             return None
         self._set_stopping(run, False)
-        if end.status == "completed":
+        if end.status == "completed" or (end.took_effect and run.position.ending):
             self.child = self.buried = None
             return Done(end.output)
         if self.buried or (run.position.ending and run.is_frozen(end.strand)):

@@ -89,7 +89,7 @@ def of_runs() -> Any:
 
     heads = own(_row("head", tasks.c.line, tasks.c.priority, tasks.c.due))
     return union_all(
-        _first(heads.where(status.in_([fixed("ready"), fixed("limited")]))),
+        _first(heads.where(status.in_([fixed("ready"), bindparam("also")]))),
         _first(own(_row("due", tasks.c.id)).where(timed, tasks.c.due <= now)),
         own(_row("next", time=func.min(tasks.c.due))).where(timed, tasks.c.due > now),
         _first(_row("mail", mail.c.run_id).where(Among(mail.c.run_id, "runs"))),
