@@ -164,7 +164,7 @@ class _Outline:
     def catch_up(self, transaction: Transaction) -> None:
         for entry in Reader(transaction).entries(self.run_id, len(self.lines)):
             self.lines.append(line := self._line(entry))
-            self.by_item[line.execution.item if line.execution else ""].append(line)
+            self.by_item[_shelf_of(line)].append(line)
             if line.to is None:
                 self._follow(line)
             else:
@@ -175,8 +175,7 @@ class _Outline:
         fan_outs = [self._fan_out(id, skip_items) for id in sorted(groups)]
         failure = next(reversed(self.failed.values())).fault if self.failed else None
         shown = {"", *(item.strand for each in fan_outs for item in each.items)}
-        picked = [self.lines[id - 1].execution for id in (entry, failure) if id]
-        shown.update(each.item for each in picked if each)
+        shown.update(_shelf_of(self.lines[id - 1]) for id in (entry, failure) if id)
         counts = {path: +count for path, count in self.counts.items()}
         lines = self._lines_of(shown)
         return View(self.definition, lines, counts, set(self.moves), fan_outs, failure)
@@ -187,9 +186,10 @@ class _Outline:
         last = line.id
         if line.execution and not line.undone:
             own = (each for each in self.by_item[item] if each.execution is line.execution)
-            last = max(each.id for each in own if each.id <= latest and not each.undone)
+            last = max(last, *(each.id for each in own if each.id <= latest and not each.undone))
         holders = {item[:at] for at, letter in enumerate(item) if letter == "/"}
-        return [each.id for each in self._lines_of({"", item, *holders}) if each.id <= last]
+        lines = self._lines_of({"", item, _shelf_of(line), *holders})
+        return [each.id for each in lines if each.id <= last]
 
     def _lines_of(self, items: Iterable[str]) -> list[Line]:
         return list(merge(*(self.by_item.get(item, ()) for item in items), key=_by_id))
@@ -293,6 +293,14 @@ class _Outline:
         latest = next(line for line in reversed(self.by_item[strand]) if not line.undone)
         line = self.lines[self.faults.get(strand, latest.id) - 1]
         return Item(int(strand.rpartition("#")[2]), status, line.id, line.note, strand)
+
+
+def _shelf_of(line: Line) -> str:
+    """The timers with which a fan-out paces itself are kept apart, as its items are."""
+    if line.execution is None:
+        return ""
+    is_pacing = line.kind == "timer_fired" and line.execution.step.kind == "for_each"
+    return "pacing" if is_pacing else line.execution.item
 
 
 def _item_of(strand: str) -> str:

@@ -35,15 +35,19 @@ def test_a_failure_leads_to_its_traceback_until_it_is_mended(site):
 
 
 def test_a_fan_out_is_counted_with_its_failures_first(any_site):
-    numbers = [-n if n in (150, 290) else n for n in range(300)]
+    numbers = [-n if n in (150, 290) else n for n in range(600)]
     debugger, run = Debugger(any_site.q), any_site.finish("spread", {"numbers": numbers}).id
     view = debugger.view(run)
     (fan_out,) = view.fan_outs
-    assert fan_out.counts == {"recovered": 2, "completed": 298}
+    assert fan_out.counts == {"recovered": 2, "completed": 598}
     assert {item.index for item in fan_out.items[:2]} == {150, 290}
     assert len({line.execution.item for line in view.lines if line.execution}) == ITEMS_SHOWN + 1
 
-    last = debugger.view(run, skip_items=299).fan_outs[0].items[0]
+    pacing = entry_of(any_site.q, run, "timer_fired")
+    assert pacing not in [line.id for line in view.lines]
+    assert debugger.moment(run, pacing).entry["kind"] == "timer_fired"
+
+    last = debugger.view(run, skip_items=599).fan_outs[0].items[0]
     assert last.entry in [line.id for line in debugger.view(run, last.entry).lines]
     moment = debugger.moment(run, last.entry)
     assert (moment.task.input, moment.state["seen"]) == ({"item": last.index}, last.index)
