@@ -77,13 +77,12 @@ def _will_compensate(run: Run) -> bool:
     """Whether there is something to undo, or will be once a step that is under way has ended."""
     if not _may_compensate(run):
         return False
-    frames = (frame for strand in run.strands_under("") for frame in strand.frames[-1:])
-    under_way = (
-        run.steps[frame.path]
-        for frame in frames
-        if isinstance(frame, CallFrame | ChildFrame) and not frame.buried
-    )
-    return bool(run.position.undo) or any(step.compensate for step in under_way)
+    if run.position.undo:
+        return True
+    tops = ((strand, strand.frames[-1]) for strand in run.strands_under("") if strand.frames)
+    working = (s for s, top in tops if isinstance(top, CallFrame | ChildFrame) and not top.buried)
+    around = (frame for strand in working for each in run.lineage(strand) for frame in each.frames)
+    return any(run.steps[frame.path].compensate for frame in around)
 
 
 def settled(run: Run) -> None:

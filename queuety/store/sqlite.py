@@ -3,6 +3,7 @@
 import sqlite3
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import cache
@@ -20,7 +21,7 @@ from queuety.values import dumps
 _OLDEST = (3, 35)  # for RETURNING
 _BUSY_WAIT = 0.008  # SQLite's own waits grow to 100 ms, which starves a writer among busy ones
 _PRAGMAS = ("synchronous = FULL", "fullfsync = ON", "cache_size = -16000", "temp_store = MEMORY")
-_LIVELY_TICK, _IDLE_TICK, _LIVELY_FOR = 0.003, 0.025, 0.5
+_LIVELY_TICK, _IDLE_TICK, _LIVELY_FOR = 0.002, 0.03, 1.0
 
 
 class SQLite(Dialect):
@@ -83,16 +84,17 @@ class SQLite(Dialect):
     def watch(self, wake: Callable[[], None], stop: threading.Event) -> None:
         """`data_version` reads shared memory only, and changes with any other's commit."""
         with closing(self.connect()) as session:
-            seen, changed_at = None, 0.0
+            seen, changes = None, deque([0.0, 0.0], maxlen=2)
             while not stop.is_set():
                 try:
                     version = session.execute("PRAGMA data_version").fetchone()
                 except sqlite3.OperationalError:
                     version = None
                 if version != seen:
-                    seen, changed_at = version, time.monotonic()
+                    seen = version
+                    changes.append(time.monotonic())
                     wake()
-                lively = time.monotonic() - changed_at < _LIVELY_FOR
+                lively = time.monotonic() - changes[0] < _LIVELY_FOR  # a lone renewal is no work
                 time.sleep(_LIVELY_TICK if lively else _IDLE_TICK)
 
 

@@ -22,6 +22,7 @@ Serial = BigInteger().with_variant(Integer(), "sqlite")
 
 
 def _table(name: str, *items: Any, rowid: bool = False) -> Table:
+    """Tables with large rows need a rowid: without, SQLite reads a whole row to compare its key."""
     return Table(f"queuety_{name}", metadata, *items, sqlite_with_rowid=rowid)
 
 
@@ -79,10 +80,12 @@ runs = _table(
 keys = _table("keys", _key("digest"), _required("run_id", Key))
 
 # What is too large or too many for a run's row. The id is `RUN:KEY`.
-parts = _table("parts", _key("id"), _required("value"))
+parts = _table("parts", _key("id"), _required("value"), rowid=True)
 
 # One row holds the entries that one turn added to one run.
-timeline = _table("timeline", _key("run_id"), _key("last", BigInteger), _required("entries"))
+timeline = _table(
+    "timeline", _key("run_id"), _key("last", BigInteger), _required("entries"), rowid=True
+)
 
 # Unfinished work only. The id is `RUN:TICKET`.
 tasks = _table(

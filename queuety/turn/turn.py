@@ -29,6 +29,7 @@ from queuety.values import Json, encode
 
 MAX_CHILD_DEPTH = 100
 MAIL_PER_TURN = 2000
+_MAIL_AFTER_VETO = 10
 _CHILDREN_BEGUN_PER_TURN = 2000  # runs that start runs could otherwise keep a turn going for ever
 
 
@@ -121,7 +122,9 @@ class Turn(Reader):
 
     def take_mail(self, ids: Iterable[str]) -> list[tuple[Run, AnyInput]]:
         """In the order of posting. Mail for a run that is gone is dropped."""
-        rows = self.transaction.all(queries.take_mail, ids=list(ids), limit=MAIL_PER_TURN)
+        # Each veto means starting over, so a turn that has met one takes on little.
+        limit = _MAIL_AFTER_VETO if self.transaction.lessons else MAIL_PER_TURN
+        rows = self.transaction.all(queries.take_mail, ids=list(ids), limit=limit)
         runs = self.runs
         return [(runs[id], decode_input(body)) for _, id, body in sorted(rows) if id in runs]
 
@@ -198,8 +201,8 @@ class Turn(Reader):
                     self.drive(self.runs[id], Settled())
 
     def close(self) -> None:
-        """Runs point back at their turn, so without this only the garbage collector frees them."""
-        self.runs = {}
+        """A cached run points back at its turn, and must not keep that turn's runs alive."""
+        self.runs, self.cache = {}, {}
 
     # The engine's World
 

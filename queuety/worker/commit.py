@@ -15,7 +15,7 @@ from queuety.store.queries import notes, tasks, workers
 from queuety.store.statements import Batch
 from queuety.store.transaction import Transaction
 from queuety.turn.names import is_run_id, split_task_id
-from queuety.turn.turn import MAIL_PER_TURN, Happenings, KeyTaken, Turn, in_time_order
+from queuety.turn.turn import Happenings, KeyTaken, Turn, in_time_order
 from queuety.turn.writing import LANE_TIMER, TaskRow
 from queuety.values import JsonObject, dumps, printable
 from queuety.worker.claims import Claims
@@ -177,7 +177,7 @@ class Commit:
     def _mail(self, turn: Turn, timers: Happenings) -> Happenings:
         ids = {*self.survey.mail, *(run.id for run, _ in timers)}
         mail = turn.take_mail(ids) if ids else []
-        self.again = self.again or len(mail) >= MAIL_PER_TURN
+        self.again = self.again or bool(mail)
         return mail
 
     def _decide(self, turn: Turn, happenings: Happenings) -> None:

@@ -14,24 +14,21 @@ from queuety.engine.run import Run
 from queuety.errors import DatabaseError, LimitExceeded
 from queuety.handlers.loading import load
 from queuety.store.database import Database
-from queuety.store.queries import lanes, survey, tasks
-from queuety.store.transaction import Transaction
+from queuety.store.queries import tasks
 from queuety.times import iso
 from queuety.turn import schedules
-from queuety.turn.names import ALONE, label, split_line, split_task_id
+from queuety.turn.names import ALONE, split_line, split_task_id
 from queuety.worker.capture import capturing_logs
 from queuety.worker.commit import Agenda, Commit, Report
 from queuety.worker.hand import Hand
 from queuety.worker.job import Host
-from queuety.worker.permits import Permits
-from queuety.worker.rules import Rules, read_rules
+from queuety.worker.lookout import POLL, Lookout
+from queuety.worker.overlap import Overlap
 from queuety.worker.settings import Settings, report
 from queuety.worker.slots import Loader, Slots
-from queuety.worker.survey import LIMIT, Focus, Survey, look
+from queuety.worker.survey import Focus, Survey
 
-POLL = 0.25  # enough to be correct when every wake-up is lost
 _TALLY_EVERY = 2.0
-_SWEEP_EVERY = 60.0
 _LONGEST_BLOCKED = 2.0
 _WAKE = object()
 
@@ -60,21 +57,19 @@ class Worker:
         loader: Loader = load,
     ) -> None:
         """Whenever it is idle, it asks `until` whether to stop."""
-        self.database, self.settings, self.id, self.focus = database, settings, id, focus
-        self._oversight = oversight or Oversight()
-        self._until = until or (self._is_drained if settings.drain else None)
+        self.database, self.settings, self.id = database, settings, id
+        self.should_stop: Callable[[], bool] = bool  # asked between turns
         self._inbox: SimpleQueue[Any] = SimpleQueue()
         self._host = Host(database, id, self._inbox.put)
         self.hand = Hand(Slots(settings.concurrency, loader, self._inbox.put), settings.concurrency)
-        self._queues = {label(queue) for queue in settings.queues}
-        self._rules, self._served = Rules(), dict[str, bool]()
+        self._lookout = Lookout(database, settings, id, self.hand, focus)
+        self._overlap = Overlap(database, self._inbox.put)
+        self._oversight = oversight or Oversight()
+        self._until = until or (self._lookout.is_drained if settings.drain else None)
         self._cache: dict[str, Run] = {}
-        self._stop_by = inf
+        self._stop_by, self._tally_at = inf, 0.0
         self._retiring = self._closing = self._disconnected = self._woken = False
         self._blocked_since: float | None = None
-        self._must_look = True  # before the next commit
-        self._look_at = self._orphans_at = self._tally_at = self._sweep_at = 0.0
-        self.should_stop: Callable[[], bool] = bool  # asked between turns
 
     def stop(self, grace: float | None = None) -> None:
         """Claim no more, and let running handlers finish. Safe in a signal handler."""
@@ -113,27 +108,18 @@ class Worker:
     def _step(self) -> bool:
         """Returns whether the worker is done."""
         hand = self.hand
-        self._collect(min(hand.check_clocks(), self._look_at, self._stop_by))
-        if self._stop_by == inf and self.should_stop():
-            self.stop()
-        stopping = self.is_stopping
-        if time() >= self._stop_by:
-            hand.interrupt_all()
-        elif stopping:
-            hand.hand_back(hand.slots.take_back())
-        elif hand.ghosts and hand.is_stuck():
-            self._retire("a handler that timed out is stuck")
         try:
+            self._collect(min(hand.check_clocks(), self._lookout.look_at, self._stop_by))
+            self._wind_down()
             idle = self._turn()
-            done = not hand.jobs and (
-                stopping or (idle and self._until is not None and self._until())
-            )
+            if hand.jobs or hand.agenda or self._overlap.commit:
+                return False
+            return self.is_stopping or (idle and self._until is not None and self._until())
         except DatabaseError as error:
             return self._wait_for_database(error)
-        return done and not hand.agenda
 
     def _collect(self, until: float) -> None:
-        """Take everything that the slots have finished, waiting for the first if need be."""
+        """Take everything that has finished, waiting for the first if need be."""
         hand, wait = self.hand, 0 if self.hand.agenda else until - time()
         with suppress(Empty):
             item = self._inbox.get(timeout=wait) if wait > 0 else self._inbox.get_nowait()
@@ -141,175 +127,118 @@ class Worker:
                 if type(item) is tuple:
                     hand.finish(*item)
                 elif item is _WAKE:
-                    self._woken, self._must_look = False, True
+                    self._woken, self._lookout.is_stale = False, True
+                elif item is self._overlap:
+                    self._follow_up(self._overlap.collect(hand.agenda))
                 else:
                     hand.collect_notes(item)
                 item = self._inbox.get_nowait()
 
+    def _wind_down(self) -> None:
+        hand = self.hand
+        if self._stop_by == inf and self.should_stop():
+            self.stop()
+        if time() >= self._stop_by:
+            hand.interrupt_all()
+        elif self.is_stopping:
+            hand.hand_back(hand.slots.take_back())
+        elif hand.ghosts and hand.is_stuck():
+            self._retire("a handler that timed out is stuck")
+
     def _turn(self) -> bool:
         """Returns whether it looked, and found nothing to do."""
-        hand, now = self.hand, time()
-        looked = self._must_look or now >= self._look_at
-        found = (
-            self.database.peek(self._look)
-            if looked
-            else Survey(family=list(self.focus.family) if self.focus else None)
-        )
+        hand, lookout, now = self.hand, self._lookout, time()
+        if self._disconnected and not self._overlap.commit:
+            self._reconcile()
+        found = lookout.survey()
         hand.halt(found.halts)
         if found.next_schedule <= found.now and not (self.is_stopping or self._closing):
             self._fire_schedules()
         if now >= self._tally_at and hand.tally.cells and not hand.agenda.tallies:
             hand.agenda.tallies, self._tally_at = hand.tally.take(now), now + _TALLY_EVERY
-        room = self._room(found)
-        claimable = room > 0 and any(map(self._serves, found.heads))
-        if not (hand.agenda or claimable or found.timers or found.mail or found.orphans):
-            self._must_look = self._must_look or any(map(self._serves, found.heads))
-            return looked and self._look_at > now
+        room, waiting = self._room(found), any(map(lookout.serves, found.heads))
         busy = bool(hand.agenda or found.timers or found.mail or found.orphans)
-        commit = Commit(
-            self._host,
-            self._cache,
-            hand.agenda,
-            found,
-            self._rules,
-            self._serves,
-            room,
-            not hand.jobs,
-        )
-        try:
-            self.database.write(commit)
-        except BaseException:
-            commit.discard()
-            raise
-        self._follow_up(commit)
-        if not hand.jobs and busy and self._until:
-            self._look_at = 0
-        return looked and not busy and not hand.jobs and self._look_at > now
-
-    def _look(self, transaction: Transaction) -> Survey:
-        now = time()
-        if self._disconnected:
-            self._reconcile(transaction)
-        found = look(transaction, self.id, self.focus, for_orphans=now >= self._orphans_at)
-        if found.stamp != self._rules.stamp:
-            self._rules, self._sweep_at = (
-                read_rules(transaction, self.focus.resources if self.focus else ()),
-                0,
-            )
-        if now >= self._sweep_at:
-            self._sweep(transaction)
-        if now >= self._orphans_at:
-            self._orphans_at = now + min(0.5, self.settings.lease / 20)
-        self._served.clear()
-        for line in [line for line in found.heads if split_line(line)[1] == ALONE]:
-            if not Permits(transaction, self._rules).room_in(split_line(line)[0]):
-                del found.heads[line]  # we must not stand still for a task that can't start
-        self._must_look = False
-        soonest = min(
-            found.next_timer, found.next_schedule if found.next_schedule > found.now else inf
-        )
-        full = len(found.timers) >= LIMIT or len(found.mail) >= LIMIT
-        self._look_at = 0 if full else min(now + POLL, now + soonest - found.now, self._orphans_at)
-        return found
-
-    def _sweep(self, transaction: Transaction) -> None:
-        """Look at every lane: its limits may have changed."""
-        self.hand.agenda.lanes.update(lane for (lane,) in transaction.all(lanes.in_use))
-        self._sweep_at = time() + _SWEEP_EVERY
+        if busy or (waiting and room > 0):
+            self._commit(found, room)
+        else:
+            lookout.is_stale = lookout.is_stale or waiting
+        if busy and self._until and not hand.jobs:
+            lookout.look_by(0)
+        return bool(found.now) and not busy and lookout.look_at > now
 
     def _room(self, found: Survey) -> int:
         """While a task waits to run alone, claim nothing else, so as to become free for it."""
-        hand = self.hand
+        hand, serves = self.hand, self._lookout.serves
         if self.is_stopping or self._closing:
             return 0
-        lone = any(split_line(line)[1] == ALONE and self._serves(line) for line in found.heads)
-        if not (hand.jobs and (lone or hand.runs_alone)):
+        lone = any(split_line(line)[1] == ALONE and serves(line) for line in found.heads)
+        if not ((hand.jobs or self._overlap.commit) and (lone or hand.runs_alone)):
             self._blocked_since = None
-            return hand.room()
+            return hand.room() - self._overlap.room_taken
         self._blocked_since = self._blocked_since or time()
         if time() - self._blocked_since > _LONGEST_BLOCKED and found.heads:
             self._retire("a task has to run alone")
         return 0
 
-    def _serves(self, line: str) -> bool:
-        if (served := self._served.get(line)) is None:
-            queue, mark = split_line(line)
-            wanted = queue not in self._rules.paused and (not self._queues or queue in self._queues)
-            served = self._served[line] = wanted and self.hand.missing.get(mark, 0) < time()
-        return served
+    def _commit(self, found: Survey, room: int) -> None:
+        hand, rules, serves = self.hand, self._lookout.rules, self._lookout.serves
+        empty_handed = not (hand.jobs or self._overlap.commit)
+        commit = Commit(
+            self._host, self._cache, hand.agenda, found, rules, serves, room, empty_handed
+        )
+        if not (self.is_stopping or self._closing or room <= 0):
+            self._overlap.share(commit)
+        try:
+            self.database.write(commit)
+        except BaseException:
+            commit.discard()
+            raise
+        hand.agenda = Agenda()
+        self._follow_up(commit)
 
     def _follow_up(self, commit: Commit) -> None:
-        hand, claims, turn = self.hand, commit.claims, commit.claims.turn
-        hand.agenda = Agenda()
-        oversized = commit.permits.oversized
-        hand.hold(jobs := [job for job in claims.jobs if job.row.id not in oversized])
+        hand, claims, oversized = self.hand, commit.claims, commit.permits.oversized
+        hand.hold(claims.jobs)
         self._oversight.expect_by(hand.next_deadline())
-        hand.slots.submit(jobs)
-        for job in claims.jobs if oversized else ():
-            if reason := oversized.get(job.row.id):
-                hand.agenda.reports.append(
-                    Report(job.row.id, job.failed(LimitExceeded(reason)), job)
-                )
-        for row in claims.unwanted:
-            hand.agenda.reports.append(_hand_back(row.id, row.strand))
+        hand.slots.submit([job for job in claims.jobs if job.row.id not in oversized])
+        for id, reason in oversized.items():
+            if job := hand.jobs.get(id):
+                hand.give_up(job, job.failed(LimitExceeded(reason)))
+        hand.agenda.reports += [_hand_back(row.id, row.strand) for row in claims.unwanted]
         hand.halt(commit.halted)
-        self._must_look = (
-            self._must_look or claims.lines_left or any(map(self._is_budgeted, commit.survey.heads))
-        )
-        self._look_at = (
-            0 if commit.again else min(self._look_at, time() + commit.next_timer - turn.now)
-        )
+        self._lookout.learn_from(commit)
         self._cache.update(claims.runs)
-        if len(self._cache) > 2 * len(hand.jobs):
-            held = {job.row.id[:36] for job in hand.jobs.values()}
+        if len(self._cache) > 2 * (len(hand.jobs) + len(hand.agenda.reports)):
+            held = {id[:36] for id in (*hand.jobs, *(each.task for each in hand.agenda.reports))}
             self._cache = {id: run for id, run in self._cache.items() if id in held}
-        if self.focus:
-            self.focus.follow(turn.runs.values())
         commit.tell()
-        turn.close()
-
-    def _is_budgeted(self, line: str) -> bool:
-        return split_line(line)[0] in self._rules.queues
+        claims.turn.close()
 
     def _fire_schedules(self) -> None:
         started = self.database.write(schedules.fire_due)
         for name, slot in started:
             report("schedule_fired", f"Started {name} for {iso(slot)}", name=name, slot=iso(slot))
-        self._look_at = 0 if started else time() + 0.02
+        self._lookout.look_by(0 if started else time() + 0.02)
 
     def _retire(self, reason: str) -> None:
         self._retiring = self._retiring or self._oversight.retire(reason)
 
-    def _is_drained(self) -> bool:
-        lines = self.database.peek(lambda transaction: transaction.all(survey.lines_with_work))
-        if remaining := any(line is not None and self._serves(line) for (line,) in lines):
-            self._look_at = min(self._look_at, time() + 0.05)
-        return not remaining and not self.database.peek(self._anything_new)
-
-    def _anything_new(self, transaction: Transaction) -> bool:
-        """Another worker may have ended its last task by leaving mail or a timer."""
-        found = look(transaction, self.id, self.focus, for_orphans=False)
-        return bool(found.timers or found.mail)
-
     def _wait_for_database(self, error: DatabaseError) -> bool:
+        """Returns whether to give up, as the worker was told to stop."""
         if not self._disconnected:
             report("database_lost", f"{error} Trying again until it is back.", logging.ERROR)
-        self._disconnected = self._must_look = True
-        self._look_at = 0
+        self._disconnected = True
+        self._lookout.look_by(0)
         sleep(POLL)
-        return time() >= self._stop_by or (
-            self._stop_by < inf and not (self.hand.jobs or self.hand.agenda)
-        )
+        has_results = self.hand.jobs or self.hand.agenda or self._overlap.commit
+        return time() >= self._stop_by or (self._stop_by < inf and not has_results)
 
-    def _reconcile(self, transaction: Transaction) -> None:
+    def _reconcile(self) -> None:
         """A commit whose answer we never got may have claimed tasks that we know nothing of."""
         hand = self.hand
-        known = {
-            *hand.jobs,
-            *(each.task for each in hand.agenda.reports),
-            *(id for id, _ in hand.ghosts.values()),
-        }
-        held = transaction.all(tasks.held_by, worker=self.id)
+        ghosts = (id for id, _ in hand.ghosts.values())
+        known = {*hand.jobs, *(each.task for each in hand.agenda.reports), *ghosts}
+        held = self.database.peek(lambda tx: tx.all(tasks.held_by, worker=self.id))
         hand.agenda.reports += [_hand_back(id, strand) for id, strand in held if id not in known]
         self._disconnected = False
         report("database_back", "The database is back")

@@ -64,14 +64,12 @@ def upgrade() -> None:
         "queuety_parts",
         sa.Column("id", Key, primary_key=True),
         sa.Column("value", sa.Text, nullable=False),
-        sqlite_with_rowid=False,
     )
     op.create_table(
         "queuety_timeline",
         sa.Column("run_id", Key, primary_key=True),
         sa.Column("last", sa.BigInteger, primary_key=True, autoincrement=False),
         sa.Column("entries", sa.Text, nullable=False),
-        sqlite_with_rowid=False,
     )
     op.create_table(
         "queuety_tasks",
