@@ -1,6 +1,7 @@
 """A worker's transaction: record every result that is ready, and claim more work last."""
 
 import logging
+import threading
 import traceback
 from collections import Counter
 from collections.abc import Callable
@@ -63,6 +64,7 @@ class Commit:
     def __post_init__(self) -> None:
         self.broken: dict[str, JsonObject] = {}
         self.turn: Turn | None = None
+        self.decided = threading.Event()  # set once it is through with the engine, or has failed
         self._revised: dict[int, AnyInput] = {}  # results to record in another form
 
     def __call__(self, transaction: Transaction) -> None:
@@ -80,6 +82,7 @@ class Commit:
         reports = self._fence(transaction)
         results, timers = self._results(turn, reports), self._timers(turn)
         self._decide(turn, [*results, *in_time_order(self._mail(turn, timers), timers)])
+        self.decided.set()
         ghosts = [each.ghost for each in reports if each.ghost]
         self._write(turn, [(notes.add, written_notes), (tasks.add, ghosts), *self.agenda.tallies])
         if self.agenda.tallies:
@@ -93,6 +96,8 @@ class Commit:
 
     def discard(self) -> None:
         """Forget the runs of a transaction that failed, since they were changed in memory."""
+        if self.turn:
+            self.decided.set()
         for id in self.turn.runs if self.turn else ():
             self.cache.pop(id, None)
 

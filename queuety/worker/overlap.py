@@ -45,7 +45,7 @@ class Overlap:
         room = whole.room // 2
         agenda.reports, whole.room, whole.empty_handed = rest, whole.room - room, False
         self.commit = replace(whole, cache=cache, agenda=Agenda(ours), survey=survey, room=room)
-        threading.Thread(target=self._run, args=(self.commit,), name="queuety-commit").start()
+        threading.Thread(target=self._run, args=(self.commit, whole), name="queuety-commit").start()
 
     def collect(self, agenda: Agenda) -> Commit:
         """Call it once the commit has ended. If it failed, its results go back on the agenda."""
@@ -57,7 +57,8 @@ class Overlap:
             raise error
         return commit
 
-    def _run(self, commit: Commit) -> None:
+    def _run(self, commit: Commit, first: Commit) -> None:
+        first.decided.wait(0.1)  # in step, both would want Python at once, and then the database
         try:
             self.database.write(commit)
         except BaseException as error:
