@@ -1,9 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test check
+.PHONY: demo test check install
 
-demo: .venv/.base
+demo: install
 	rm -f demo.db demo.db-shm demo.db-wal
 	$(BIN)/queuety apply definitions/ --db demo.db
 	$(BIN)/queuety dispatch enrich_profile --payload '{"user_id": 42}' --key demo --db demo.db
@@ -14,7 +14,7 @@ demo: .venv/.base
 	$(BIN)/queuety status enrich_profile:demo --db demo.db
 	$(BIN)/queuety status agent_session:demo --db demo.db
 
-test: .venv/.dev
+test: install .venv/.dev
 	$(BIN)/pytest -n 3
 
 check: .venv/.dev
@@ -22,6 +22,10 @@ check: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# pip doesn't compile an editable package, and under PYTHONDONTWRITEBYTECODE nothing else would.
+install: .venv/.base
+	$(BIN)/python -m compileall -q queuety
 
 .venv/.base: pyproject.toml
 	$(PYTHON) -m venv .venv
