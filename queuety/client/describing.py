@@ -6,7 +6,7 @@ from queuety.client.results import Error, Record, RunStatus, RunSummary
 from queuety.definitions.model import Machine
 from queuety.engine import commands
 from queuety.engine.inputs import Retry
-from queuety.engine.lifecycle import output_of
+from queuety.engine.relatives import output_of
 from queuety.engine.run import Run
 from queuety.engine.scope import state_of
 from queuety.engine.waiting import waiting_for

@@ -8,8 +8,8 @@ from queuety.client.inspecting import entry_id
 from queuety.client.results import RunStatus
 from queuety.client.steering import Steering
 from queuety.engine.inputs import Cancel, Event, Rewound, Watch
-from queuety.engine.lifecycle import awaited_children
 from queuety.engine.position import Signal, Watcher
+from queuety.engine.relatives import awaited_children
 from queuety.engine.replay import replay
 from queuety.engine.run import Halt, Run
 from queuety.store.queries import runs, tasks

@@ -1,7 +1,7 @@
 """What operators, and parents, do to a run: cancel, retry, pause and resume."""
 
 from queuety.definitions.model import Workflow
-from queuety.engine import lifecycle
+from queuety.engine import compensation, lifecycle, relatives
 from queuety.engine.frame import Failure, error_of
 from queuety.engine.inputs import Cancel, Command, Pause, Retry
 from queuety.engine.interpreter import poke, revive_top
@@ -49,7 +49,7 @@ def obey(run: Run, command: Command) -> None:
         run.record_input(command)
         _carry_out(run, command)
     if isinstance(command, Cancel):
-        lifecycle.answer_cancel(run, command)
+        relatives.answer_cancel(run, command)
 
 
 def _carry_out(run: Run, command: Command) -> None:
@@ -74,10 +74,8 @@ def _retry(run: Run) -> None:
     position = run.position
     position.cleanup_error = None
     if position.undo_failed:
-        assert position.undo is not None
-        while record := position.undo_failed.take(run.parts, newest=True):
-            position.undo.append(run.parts, record)
-        lifecycle.compensate_next(run)
+        compensation.queue_failed(run)
+        lifecycle.compensate(run)
         return
     position.ending = position.phase = position.error = position.finished_at = None
     run.drop_timers(lambda timer: timer.purpose == "deadline")

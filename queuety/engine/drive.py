@@ -1,40 +1,29 @@
 """The one way into the engine: tell a run what happened, and let it go as far as it can."""
 
-from msgspec import structs
-
 from queuety.definitions.model import Definition, Machine, Workflow
-from queuety.engine import commands, events, lifecycle, undo
-from queuety.engine.frame import Failure, Frame, Move, error_of
+from queuety.engine import commands, events, lifecycle, relatives
+from queuety.engine.delivery import deliver
+from queuety.engine.frame import Failure, error_of
 from queuety.engine.inputs import (
     Addressed,
     AnyInput,
     Broke,
     Command,
     Event,
-    Failed,
     Forked,
-    HandedBack,
-    HandlerMissing,
-    LateResult,
-    Lost,
-    Result,
     Rewound,
-    RunEnded,
     Settled,
     Started,
-    Succeeded,
     Watch,
     Woke,
 )
-from queuety.engine.interpreter import poke, revive_top, walk
+from queuety.engine.interpreter import revive_top, walk
 from queuety.engine.machine import Decider
 from queuety.engine.position import MAIN, MachinePosition, Position, Signal, Strand, Timer
 from queuety.engine.run import CLEANUP_STRANDS, Run, StrandEnd, World
 from queuety.engine.scope import write
 from queuety.engine.state import Layer
-from queuety.engine.steps.call import CallFrame
 from queuety.engine.steps.groups import abandon
-from queuety.engine.steps.runs import WatchingFrame
 from queuety.times import format_duration
 
 FUEL = 5000  # entries for one input; the rest waits for another turn
@@ -56,8 +45,10 @@ def drive(
     fuel = seq + FUEL if until is None else min(until, seq + FUEL)
     # Re-arming moves many strands, and stopping halfway would change the order of what follows.
     run.fuel = seq + FUEL if isinstance(happening, Command | Rewound | Forked) else fuel
-    if isinstance(happening, Addressed):
-        _deliver(run, happening)
+    if type(happening) is Woke and not happening.strand:
+        _timer_fired(run, happening)
+    elif isinstance(happening, Addressed):
+        deliver(run, happening)
     elif isinstance(happening, Event):
         events.receive(run, happening)
     elif isinstance(happening, Command):
@@ -81,7 +72,7 @@ def _accept(run: Run, happening: Started | Watch | Settled | Rewound | Forked | 
         case Started():
             _start(run, happening)
         case Watch():
-            lifecycle.watch(run, happening.watcher)
+            relatives.watch(run, happening.watcher)
         case Settled():
             lifecycle.settled(run)
         case Broke():
@@ -94,13 +85,13 @@ def _accept(run: Run, happening: Started | Watch | Settled | Rewound | Forked | 
             run.id = run.parts.run_id = happening.origin.id
             commands.rearm(run)
             if run.position.children_stopping:
-                lifecycle.stop_children(run, awaited=isinstance(happening, Rewound))
+                relatives.stop_children(run, awaited=isinstance(happening, Rewound))
 
 
 def _start(run: Run, start: Started) -> None:
     write(run, None, start.payload)
     if start.watcher:
-        lifecycle.watch(run, start.watcher)
+        relatives.watch(run, start.watcher)
     if start.not_before is not None and start.not_before > run.now:
         run.add_timer(start.id, Timer("start", start.not_before))
     else:
@@ -113,79 +104,6 @@ def _begin(run: Run) -> None:
         run.spawn(Strand(MAIN, pending=run.definition.body.path))
     else:
         Decider(run).begin()
-
-
-def _deliver(run: Run, happening: Result | Woke | RunEnded) -> None:
-    """Give it to the frame with that ticket. What nothing waits for any more is dropped."""
-    if not happening.strand:
-        if isinstance(happening, Woke):
-            _timer_fired(run, happening)
-        return
-    strand = run.find_strand(happening.strand)
-    frame = strand.frames[-1] if strand and strand.frames and not strand.pending else None
-    if strand is None or frame is None or frame.ticket != happening.of:
-        _keep_late(run, happening)
-    elif isinstance(happening, Woke):
-        if not frame.buried and not run.is_frozen(strand.id):
-            run.record_input(happening)
-            poke(run, strand, frame.wake)
-    elif isinstance(happening, RunEnded):
-        _hear(run, strand, frame, happening)
-    elif isinstance(frame, CallFrame) and frame.expects(happening):
-        if type(happening) is Succeeded and happening.cut_short:
-            happening = _unless_wanted_whole(run, happening)
-        if not _is_old_news(frame, happening):
-            run.record_input(happening)
-        poke(run, strand, frame.receive, happening)
-    elif isinstance(frame, CallFrame) and frame.queued:
-        run.rearmed = True  # after a rewind, this result's task may have stood in for the real one
-        poke(run, strand, frame.arm)
-
-
-def _unless_wanted_whole(run: Run, result: Succeeded) -> Result:
-    """A handler that stopped early has not done its step, if the run can still go on."""
-    if run.position.ending == "cancelled":
-        return result
-    return Lost(of=result.of, strand=result.strand, worker=result.worker, cause="interrupted")
-
-
-def _is_old_news(frame: CallFrame, result: Result) -> bool:
-    return type(result) is HandedBack or (type(result) is HandlerMissing and bool(frame.missing))
-
-
-def _hear(run: Run, strand: Strand, frame: Frame, end: RunEnded) -> None:
-    if not isinstance(frame, WatchingFrame):
-        return
-
-    def hear(run: Run, strand: Strand, step: object) -> Move:
-        return frame.hear(run, step, end)
-
-    run.record_input(end)
-    poke(run, strand, hear)
-
-
-def _keep_late(run: Run, result: Addressed) -> None:
-    """The step was cancelled, but its handler had started: its effect may need undoing."""
-    if isinstance(result, Succeeded):
-        result = LateResult(**structs.asdict(result))
-    elif not isinstance(result, Failed | Lost | RunEnded):
-        return
-    key = undo.orphan_key(result.of)
-    record = run.definition.compensates and run.parts.find(key)
-    if record or not isinstance(result, RunEnded):
-        run.record_input(result)
-    if not record:
-        return
-    run.parts.drop(key)
-    if isinstance(result, RunEnded) and result.status != "completed" and not result.took_effect:
-        return
-    if isinstance(result, LateResult | RunEnded):
-        save_as = run.steps[record["path"]].save_as
-        writes = result.output if save_as is None else {save_as: result.output}
-        if isinstance(writes, dict):
-            record = {**record, "base": [*record["base"], {"writes": writes}]}
-    if not isinstance(result, Failed) or result.effect_unknown:
-        undo.register(run, record)
 
 
 def _timer_fired(run: Run, woke: Woke) -> None:

@@ -1,55 +1,25 @@
-"""State machines: entering states, and deciding what each signal leads to.
-
-A state's action runs on the main strand. A guard and a transition's steps each get a strand too,
-so retries, waits and children work as they do in a workflow.
-"""
+"""Decides what each signal to a machine leads to. A guard and a transition's steps get a strand."""
 
 from collections import ChainMap
 from typing import Any
 
-from queuety.definitions.model import Machine, Transition
-from queuety.definitions.steps import Call, Steps
+from queuety.definitions.model import Transition
 from queuety.engine import inbox, lifecycle, limits
 from queuety.engine.frame import Failure, error_of
 from queuety.engine.interpreter import FAULTS, TRANSITION, walk
-from queuety.engine.position import MAIN, MachinePosition, Signal, Strand, Timer
-from queuety.engine.run import Run, StrandEnd
+from queuety.engine.position import MAIN, Signal, Strand
+from queuety.engine.run import StrandEnd
 from queuety.engine.scope import evaluate, holds, state_of, write
 from queuety.engine.state import Layer
+from queuety.engine.states import States, names_for
 from queuety.engine.steps.call import CallFrame
 from queuety.engine.steps.groups import abandon
-from queuety.errors import InvalidInput
-from queuety.times import due_time, iso
 from queuety.values import JsonObject
 
 GUARD = "guard"
 
 
-class TransitionFailed(Exception):
-    """An event's transition failed halfway. The turn has to start over, and veto the event."""
-
-    def __init__(self, signal: Signal, error: JsonObject) -> None:
-        super().__init__(f"{error['type']}: {error['message']}")
-        self.signal = signal
-
-
-class Decider:
-    def __init__(self, run: Run) -> None:
-        assert isinstance(run.definition, Machine)
-        assert run.position.machine is not None
-        self.run = run
-        self.definition: Machine = run.definition
-        self.place: MachinePosition = run.position.machine
-
-    @property
-    def acting(self) -> bool:
-        return MAIN in self.run.position.strands
-
-    def begin(self) -> None:
-        self.run.record("state_entered", state=self.place.state)
-        if self._set_timers(self.definition.after):
-            self._arrive()
-
+class Decider(States):
     def proceed(self) -> bool:
         """Decide the next signal, if there is one that can be decided now."""
         if self.place.landing or self.run.timer_for("start"):
@@ -98,11 +68,9 @@ class Decider:
             return self.definition.choices(state.name, signal.event)
         return state.on_done if signal.source == "done" else state.on_error
 
-    # Deciding
-
     def _decide(self, signal: Signal, first: int, reason: str | None = None) -> None:
         """Try the transitions from number `first` on. `reason` is why the last was not taken."""
-        scope, choices = Strand("", names=_names(signal)), self.choices(signal)
+        scope, choices = Strand("", names=names_for(signal)), self.choices(signal)
         try:
             for number in range(first, len(choices)):
                 transition = choices[number]
@@ -154,7 +122,7 @@ class Decider:
         run, transition = self.run, self.choices(signal)[number]
         if signal.source == "event" and (reason := run.world.veto(run, signal)):
             return self._turn_down(signal, reason)
-        scope = Strand(TRANSITION, names=_names(signal))
+        scope = Strand(TRANSITION, names=names_for(signal))
         writes = self._writes(scope, transition)
         try:
             limits.count_transition(run)
@@ -190,76 +158,6 @@ class Decider:
             fields["writes"] = writes
         self.run.record("transition", cause=signal.source, path=transition.path, **fields)
 
-    def _leave(self, for_good: bool) -> None:
-        """End the action and, if the state is left, its timers."""
-        if self.acting:
-            abandon(self.run, MAIN)
-        own = {timer.path for timer in self.definition.states[self.place.state].after if for_good}
-        if own:
-            self.run.drop_timers(lambda timer: timer.path in own)
-        self.place.raised = None
-        self.place.urgent = [
-            signal
-            for signal in self.place.urgent
-            if signal.source == "event" or (signal.source == "timer" and signal.path not in own)
-        ]
-
-    def _land(self, signal: Signal, transition: Transition) -> None:
-        if transition.to is not None:
-            states = self.definition.states
-            self.place.all_deferred &= states[self.place.state].defer <= states[transition.to].defer
-            self.place.state, self.place.names = transition.to, _names(signal)
-            self.run.record("state_entered", state=transition.to)
-            self._arrive(signal)
-
-    # States
-
-    def _arrive(self, cause: Signal | None = None) -> None:
-        run, state = self.run, self.definition.states[self.place.state]
-        run.position.terminal = state.terminal is not None
-        if state.terminal == "completed":
-            lifecycle.complete(run)
-        elif state.terminal == "cancelled":
-            lifecycle.end(run, "cancelled")
-        elif state.terminal == "failed":
-            failure = Failure("TerminalState", f"the machine reached the state {state.name!r}")
-            error = self.place.names.get("error") or error_of(failure, state.name)
-            lifecycle.end(run, "failed", error)
-        elif self._set_timers(state.after, cause):
-            self.start_action()
-
-    def _set_timers(self, transitions: tuple[Transition, ...], cause: Signal | None = None) -> bool:
-        run = self.run
-        try:
-            for transition in transitions:
-                assert transition.delay is not None
-                due = due_time(evaluate(run, Strand(""), transition.delay), run.now)
-                ticket = run.record("timer_set", path=transition.path, until=iso(due))
-                run.add_timer(ticket, Timer("after", due, transition.path))
-        except FAULTS as fault:
-            run.position.terminal = True  # a retry would meet the same state
-            self._fail_transition(cause, error_of(fault, self.place.state))
-            return False
-        return True
-
-    def _fail_transition(self, cause: Signal | None, error: JsonObject) -> None:
-        """What a sender sent must not be the end of the machine."""
-        if cause and cause.source == "event":
-            raise TransitionFailed(cause, error)
-        lifecycle.end(self.run, "failed", error)
-
-    def start_action(self) -> None:
-        state = self.definition.states[self.place.state]
-        self.place.redo_action = False
-        if state.action:
-            self.run.spawn(Strand(MAIN, pending=state.action.path))
-            return
-        self.place.names = {}
-        if state.on_done:
-            self.place.urgent.insert(0, Signal("done"))
-
-    # The ends of strands
-
     def strand_ended(self, ended: StrandEnd) -> None:
         if ended.strand.id == MAIN:
             self._action_ended(ended)
@@ -271,28 +169,6 @@ class Decider:
             signal, self.place.landing = self.place.landing, None
             assert signal is not None
             self._land(signal, self.choices(signal)[self.place.choice])
-
-    def _action_ended(self, ended: StrandEnd) -> None:
-        if ended.error:
-            return self._action_failed(ended.error)
-        action = self.definition.states[self.place.state].action
-        if isinstance(action, Steps) and action.is_bare_list and len(action.steps) == 1:
-            action = action.steps[0]
-        signal, self.place.raised = self.place.raised or Signal("done"), None
-        if isinstance(action, Call) and action.save_as is None and isinstance(ended.output, str):
-            signal = Signal("action", 0, ended.output, {})
-        if signal.event is not None and (schema := self.definition.events.get(signal.event)):
-            try:
-                signal.payload = schema.check(signal.payload, "_event_payload")
-            except InvalidInput as fault:
-                return self._action_failed(error_of(fault, self.place.state))
-        return self.place.urgent.insert(0, signal)
-
-    def _action_failed(self, error: JsonObject) -> None:
-        if self.run.position.ending is None:
-            self.place.urgent.insert(0, Signal("error", error=error))
-        else:
-            self.place.redo_action = not self.acting
 
     def _guard_ended(self, ended: StrandEnd) -> None:
         run, signal, number = self.run, self.place.deciding, self.place.choice
@@ -315,11 +191,3 @@ class Decider:
             return self._take(signal, number)
         except FAULTS as fault:
             return self._break_off(signal, error_of(fault, self.place.state))
-
-
-def _names(signal: Signal) -> JsonObject:
-    names = {
-        "event": signal.event,
-        "event_payload": {} if signal.payload is None else signal.payload,
-    }
-    return {**names, "error": signal.error} if signal.error else names

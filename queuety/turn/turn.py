@@ -4,33 +4,24 @@ from collections.abc import Collection, Iterable, Sequence
 from heapq import merge
 
 from queuety.definitions.model import Definition
-from queuety.engine import lifecycle
 from queuety.engine.codec import decode_input
-from queuety.engine.drive import drive, new_run
-from queuety.engine.events import check_event
-from queuety.engine.inputs import AnyInput, Dispatch, Settled, Started, Watch
-from queuety.engine.machine import TransitionFailed
+from queuety.engine.drive import drive
+from queuety.engine.inputs import AnyInput, Settled, Started
 from queuety.engine.patterns import is_pattern, restart
-from queuety.engine.position import Origin, Signal, Watcher
 from queuety.engine.run import Run
+from queuety.engine.states import TransitionFailed
 from queuety.engine.waiting import overdue
-from queuety.errors import EventRefused, LimitExceeded
 from queuety.store.database import Conflict
 from queuety.store.queries import runs as queries
 from queuety.store.queries import tasks
 from queuety.store.statements import Batch, Row
 from queuety.store.transaction import Transaction
-from queuety.turn import catalog
-from queuety.turn.loading import Reader, no_such_run
-from queuety.turn.names import key_digest, new_run_id
-from queuety.turn.starting import admit
+from queuety.turn.loading import no_such_run
+from queuety.turn.world import World, decision_key
 from queuety.turn.writing import Claimer, Writer
-from queuety.values import Json, encode
 
-MAX_CHILD_DEPTH = 100
 MAIL_PER_TURN = 2000
 _MAIL_AFTER_VETO = 10
-_CHILDREN_BEGUN_PER_TURN = 2000  # runs that start runs could otherwise keep a turn going for ever
 
 
 Happenings = Sequence[tuple[Run, AnyInput]]
@@ -41,26 +32,14 @@ def in_time_order(mail: Happenings, timers: Happenings) -> Happenings:
     return list(merge(mail, timers, key=lambda pair: pair[1].at)) if timers else mail
 
 
-class KeyTaken(Exception):
-    """Another run has won the key of one that a handler dispatched, since the handler asked."""
-
-
-class Turn(Reader):
-    """Changes only runs that it locked or created. It is also the engine's `World`."""
+class Turn(World):
+    """Changes only runs that it locked or created."""
 
     def __init__(self, transaction: Transaction, cache: dict[str, Run] | None = None) -> None:
         super().__init__(transaction)
         self.cache = {} if cache is None else cache
-        self.runs: dict[str, Run] = {}
         self.with_mail: list[str] = []
-        self.now = transaction.now()
-        self._stored_status: dict[str, str | None] = {}
-        self._unstarted: list[tuple[Run, Started]] = []
-        self._children = 0
         self._writer = Writer(transaction)
-        self._current: dict[str, Definition] = {}
-
-    # Lock and load
 
     def lock(self, ids: Collection[str]) -> None:
         """Call it once, before any other write. A run that doesn't exist is left out."""
@@ -102,18 +81,11 @@ class Turn(Reader):
             run.parts.loaded = cached.parts.unchanging()
         return run
 
-    def adopt(self, run: Run, stored_status: str | None) -> None:
-        self.runs[run.id] = run
-        self._stored_status[run.id] = stored_status
-        run.parts.source = None if stored_status is None else self
-
-    # Decide
-
     def drive(self, run: Run, happening: AnyInput) -> None:
         try:
             drive(run, happening, self.now, self)
         except TransitionFailed as failed:
-            self.transaction.lessons[_decision(run, failed.signal)] = str(failed)
+            self.transaction.lessons[decision_key(run, failed.signal)] = str(failed)
             raise Conflict from None
         while self._unstarted:
             batch, self._unstarted = self._unstarted, []
@@ -157,22 +129,6 @@ class Turn(Reader):
             self._writer.add(pattern, None)
         return ids
 
-    def reserve_keys(self, definition: Definition, origins: Sequence[Origin]) -> list[str]:
-        digests = {o.id: key_digest(definition.name, o.key) for o in origins if o.key is not None}
-        if not digests:
-            return [origin.id for origin in origins]
-        first = {digest: id for id, digest in reversed(digests.items())}
-        self.transaction.write([(queries.reserve_keys, sorted(first.items()))])
-        owners = dict(self.transaction.all(queries.by_keys, digests=list(first)))
-        return [owners[digests[o.id]] if o.id in digests else o.id for o in origins]
-
-    def _create(self, definition: Definition, start: Started) -> Run:
-        run = new_run(definition, start)
-        self.adopt(run, None)
-        return run
-
-    # Write
-
     def write(
         self, claimer: Claimer | None = None, more: Batch = (), last: bool = False
     ) -> list[Writer]:
@@ -203,93 +159,3 @@ class Turn(Reader):
     def close(self) -> None:
         """A cached run points back at its turn, and must not keep that turn's runs alive."""
         self.runs, self.cache = {}, {}
-
-    # The engine's World
-
-    def start(
-        self, parent: Run, name: str, payload: Json, key: str | None, watcher: Watcher | None
-    ) -> str:
-        definition = self._definition(name, parent.position.origin)
-        payload, key = admit(definition, payload, key, f"the payload for {name}: with")
-        origin = self._child_origin(parent, new_run_id(self.now), key)
-        if watcher:
-            origin.depth = parent.position.origin.depth + 1
-            if origin.depth > MAX_CHILD_DEPTH:
-                raise LimitExceeded(f"child workflows can nest {MAX_CHILD_DEPTH} deep, and no more")
-        (id,) = self.reserve_keys(definition, [origin])
-        if id == origin.id:
-            self._start_child(definition, Started(origin, payload, watcher=watcher))
-        elif watcher:
-            parent.mail.append((id, Watch(watcher)))
-        return id
-
-    def start_prepared(self, parent: Run, dispatch: Dispatch) -> None:
-        definition = catalog.definition(self.transaction, dispatch.revision)
-        origin = self._child_origin(parent, dispatch.run, dispatch.key)
-        if dispatch.priority is not None:
-            origin.priority = dispatch.priority
-        if self.reserve_keys(definition, [origin]) != [origin.id]:
-            raise KeyTaken
-        if origin.key is not None and self._exists(origin.id):
-            return
-        self._start_child(definition, Started(origin, dispatch.payload, dispatch.not_before))
-
-    def recipient(self, target: str, event: str, payload: Json) -> str:
-        (id,) = self.identify([target])
-        if run := self.runs.get(id):
-            definition, status = run.definition, run.status
-        elif row := self.transaction.first(queries.statuses, ids=[id]):
-            definition, status = catalog.definition(self.transaction, row[2]), row[1]
-        else:
-            raise no_such_run(target)
-        check_event(definition, event, payload)
-        if status in queries.ENDED:
-            raise EventRefused(f"Run {id} has ended as {status}, and takes no events.")
-        return id
-
-    def existing(self, targets: list[str]) -> list[str]:
-        ids = self.identify(targets)
-        known = {row[0] for row in self.transaction.all(queries.statuses, ids=ids)}
-        for target, id in zip(targets, ids, strict=True):
-            if id not in known and id not in self.runs:
-                raise no_such_run(target)
-        return ids
-
-    def veto(self, run: Run, signal: Signal) -> str | None:
-        lessons = self.transaction.lessons
-        return lessons.get(_decision(run, signal)) if lessons else None
-
-    def can_follow(self, parent: Run, child_id: str) -> bool:
-        if (child := self.runs.get(child_id)) is None:
-            if (row := self.transaction.first(queries.load, ids=[child_id])) is None:
-                return False
-            child = self.decode(row)
-        position = child.position
-        if position.ending == "completed":
-            return True
-        is_own = position.origin.parent_id == parent.id
-        return is_own and position.ending != "cancelled" and lifecycle.can_go_on(child)
-
-    def _exists(self, id: str) -> bool:
-        return id in self.runs or bool(self.transaction.all(queries.statuses, ids=[id]))
-
-    def _definition(self, name: str, origin: Origin) -> Definition:
-        if origin.pins:
-            return catalog.for_run(self.transaction, name, origin.pins)
-        if name not in self._current:
-            self._current[name] = catalog.for_run(self.transaction, name, None)
-        return self._current[name]
-
-    def _child_origin(self, parent: Run, id: str, key: str | None) -> Origin:
-        origin = parent.position.origin
-        return Origin(id, self.now, key, parent.id, priority=origin.priority, pins=origin.pins)
-
-    def _start_child(self, definition: Definition, start: Started) -> None:
-        self._children += 1
-        if self._children > _CHILDREN_BEGUN_PER_TURN:
-            start.not_before = max(start.not_before or 0, self.now + 0.001)
-        self._unstarted.append((self._create(definition, start), start))
-
-
-def _decision(run: Run, signal: Signal) -> tuple[str, bytes]:
-    return run.id, encode(signal)

@@ -16,7 +16,8 @@ from queuety.store.queries import notes, tasks, workers
 from queuety.store.statements import Batch
 from queuety.store.transaction import Transaction
 from queuety.turn.names import is_run_id, split_task_id
-from queuety.turn.turn import Happenings, KeyTaken, Turn, in_time_order
+from queuety.turn.turn import Happenings, Turn, in_time_order
+from queuety.turn.world import KeyTaken
 from queuety.turn.writing import LANE_TIMER, TaskRow
 from queuety.values import JsonObject, dumps, printable
 from queuety.worker.claims import Claims

@@ -2,58 +2,20 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
-from math import ceil, inf
+from math import inf
+from typing import Any
 
-from queuety.definitions.model import Budget
 from queuety.store.queries import lanes as queries
 from queuety.store.queries import tasks
 from queuety.store.transaction import Lock, Transaction
 from queuety.turn.names import split_line
 from queuety.turn.writing import TaskRow, lane_timer
+from queuety.worker.gauge import Gauge
 from queuety.worker.rules import Rules
 
-_MOST_UNPARKED = 500
+Usage = dict[str, list[list[Any]]]  # by scope: counts, costs and lowest limits of what runs
+
 _START_LAG = 0.05  # an attempt starts up to this long after its claim
-
-
-@dataclass
-class Gauge:
-    """One queue or lane: what it may have running, and what it has."""
-
-    scope: str
-    budgets: list[Budget]
-    count: int = 0
-    cost: float = 0
-    limit: float = inf
-    starts_left: float = inf
-    reopens_at: float = inf
-    blocked: bool = False  # a task did not fit, and none behind it may pass it
-
-    def __post_init__(self) -> None:
-        self.budget = min(
-            (b.cost_budget for b in self.budgets if b.cost_budget is not None), default=inf
-        )
-        self.rates = {b.rate_limit for b in self.budgets if b.rate_limit}
-        for budget in self.budgets:
-            self.lower(budget.concurrency_limit)
-
-    def lower(self, limit: int | None) -> None:
-        self.limit = min(self.limit, inf if limit is None else limit)
-
-    def fits(self, cost: float, limit: int | None = None) -> bool:
-        has_room = (
-            self.count < min(self.limit, inf if limit is None else limit) and self.starts_left > 0
-        )
-        self.blocked = self.blocked or not (has_room and round(self.cost + cost, 9) <= self.budget)
-        return not self.blocked
-
-    def room(self) -> int:
-        """About how many more tasks may start; exactly, unless costs differ."""
-        spare = min(
-            self.limit - self.count, self.starts_left, self.budget - self.cost, _MOST_UNPARKED
-        )
-        return 0 if self.blocked else max(0, ceil(spare))
 
 
 class Permits:
@@ -64,7 +26,7 @@ class Permits:
         self.oversized: dict[str, str] = {}  # tasks that can never fit, and why
         self.parked = False
         self._gauges: dict[str, Gauge] = {}
-        self._usage: dict[str, list[tuple[int, float, int | None]]] | None = None
+        self._usage: Usage | None = None
 
     def room_in(self, queue: str) -> float:
         if queue not in self.rules.queues:
@@ -88,13 +50,9 @@ class Permits:
                     f"it costs {row.cost:g} units, "
                     f"and the cost_budget of {small.scope} is {small.budget:g}"
                 )
-            elif all(
-                g.fits(row.cost, row.lane_limit if g.scope[0] == "g" else None) for g in gauges
-            ):
+            elif all(gauge.fits(row) for gauge in gauges):
                 for gauge in gauges:
-                    gauge.count, gauge.cost = gauge.count + 1, gauge.cost + row.cost
-                    gauge.starts_left -= 1
-                    gauge.lower(row.lane_limit if gauge.scope[0] == "g" else None)
+                    gauge.start(row)
                     started[gauge.scope] += 1
             else:
                 returned.append(row)
@@ -114,15 +72,10 @@ class Permits:
         while to_visit:
             after, visited = to_visit.popitem()
             by_room: dict[tuple[str, int], list[str]] = {}
-            for lane, line, limit in self.transaction.all(
-                queries.next_limited, lanes=visited, after=after
-            ):
+            waiting = self.transaction.all(queries.next_limited, lanes=visited, after=after)
+            for lane, line, limit in waiting:
                 if line is not None:
-                    gauge = gauges[lane]
-                    room = min(
-                        gauge.room(), _MOST_UNPARKED if limit is None else limit - gauge.count
-                    )
-                    by_room.setdefault((line, room), []).append(lane)
+                    by_room.setdefault((line, gauges[lane].room(limit)), []).append(lane)
             for (line, room), some in by_room.items():
                 if room > 0:
                     rows = self.transaction.all(
@@ -144,13 +97,9 @@ class Permits:
 
     def _load(self, scopes: Collection[str], unadmitted: Iterable[TaskRow] = ()) -> list[Gauge]:
         usage = self._read_usage(unadmitted)
-        new = [
-            self._gauge(scope, usage.get(scope, []))
-            for scope in scopes
-            if scope not in self._gauges
-        ]
+        new = [self._gauge(scope, usage) for scope in scopes if scope not in self._gauges]
         self._gauges.update((gauge.scope, gauge) for gauge in new)
-        windows = {_window(g, rate): (g, rate[0]) for g in new for rate in g.rates}
+        windows = {g.window(rate): (g, rate[0]) for g in new for rate in g.rates}
         if windows:
             now = self.transaction.now()
             rows = self.transaction.all(queries.recent_starts, scopes=list(windows), now=now)
@@ -161,29 +110,23 @@ class Permits:
                 gauge.reopens_at = min(gauge.reopens_at, until)
         return [self._gauges[scope] for scope in scopes]
 
-    def _read_usage(
-        self, unadmitted: Iterable[TaskRow]
-    ) -> dict[str, list[tuple[int, float, int | None]]]:
+    def _read_usage(self, unadmitted: Iterable[TaskRow]) -> Usage:
         if self._usage is None:
             self.transaction.lock(Lock.LIMITS)
             self._usage = {}
             rows = self.transaction.all(queries.usage, ids=[row.id for row in unadmitted])
-            for line, lane, count, cost, limit in rows:
-                self._usage.setdefault(f"queue:{split_line(line)[0]}", []).append(
-                    (count, cost, None)
-                )
-                if lane is not None:
-                    self._usage.setdefault(f"group:{lane}", []).append((count, cost, limit))
+            for line, lane, *totals in rows:
+                for scope in (f"queue:{split_line(line)[0]}", lane is not None and f"group:{lane}"):
+                    if scope:
+                        self._usage.setdefault(scope, []).append(totals)
         return self._usage
 
-    def _gauge(self, scope: str, running: list[tuple[int, float, int | None]]) -> Gauge:
+    def _gauge(self, scope: str, usage: Usage) -> Gauge:
         kind, _, name = scope.partition(":")
-        gauge = Gauge(
-            scope, self.rules.of_group(name) if kind == "group" else self.rules.queues[name]
-        )
-        for count, cost, limit in running:
-            gauge.count, gauge.cost = gauge.count + count, gauge.cost + cost
-            gauge.lower(limit)
+        budgets = self.rules.of_group(name) if kind == "group" else self.rules.queues[name]
+        gauge = Gauge(scope, budgets)
+        for totals in usage.get(scope, ()):
+            gauge.add(*totals)
         return gauge
 
     def _count_starts(self, started: Counter[str]) -> None:
@@ -193,7 +136,7 @@ class Permits:
             for rate in gauge.rates:
                 until = now + rate[1] + min(_START_LAG, rate[1] / 20)
                 gauge.reopens_at = min(gauge.reopens_at, until)
-                rows.append((_window(gauge, rate), until, count))
+                rows.append((gauge.window(rate), until, count))
         if rows:
             self.transaction.run(queries.forget_starts, scopes=[row[0] for row in rows], now=now)
             self.transaction.write([(queries.count_starts, rows)])
@@ -215,7 +158,3 @@ class Permits:
         gauges = ((lane, self._gauges[f"group:{lane}"]) for lane in lanes)
         timers = [lane_timer(lane, g.reopens_at) for lane, g in gauges if g.starts_left <= 0]
         self.transaction.write([(tasks.add_if_absent, timers)])
-
-
-def _window(gauge: Gauge, rate: tuple[int, float]) -> str:
-    return f"{gauge.scope} {rate[0]}/{rate[1]}"

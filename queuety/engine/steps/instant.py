@@ -6,7 +6,8 @@ from queuety.engine.position import Strand
 from queuety.engine.run import Run, StrandEnd
 from queuety.engine.scope import evaluate, write
 from queuety.engine.steps.blocks import CatchFrame
-from queuety.engine.steps.groups import ParallelFrame, unwind
+from queuety.engine.steps.groups import unwind
+from queuety.engine.steps.parallel import ParallelFrame
 
 
 class SetFrame(Frame, tag="set"):

@@ -5,12 +5,13 @@ from typing import Any
 
 from sqlalchemy import bindparam, delete, exists, func, select, union_all
 
-from queuety.store.statements import Among, Drop, Put, Query, fixed
+from queuety.store.statements import Among, Drop, Put, Query, fixed, gathered
 from queuety.store.tables import definitions, keys, mail, parts, runs, timeline
 
 LIVE = ("running", "waiting", "paused")
 ENDED = ("completed", "failed", "cancelled")
 
+_SEARCH_ORDER = {False: ("parent_id", "status", "name"), True: ("parent_id", "name", "status")}
 _MOVED = ("id", "name", "revision", "status", "seq", "position")
 _ALL = (*_MOVED, "parent_id", "key_digest", "finished_at")
 
@@ -104,25 +105,47 @@ def entries() -> Any:
 
 @cache
 def page(by: frozenset[str]) -> Query:
-    """Newest first, from just before an id, filtered by some of name, status, kind and parent."""
+    """Newest first, from just before an id, filtered by some of name, status, kind and parent.
+
+    `common` says that the status is one that most runs have, and so is not worth its index.
+    """
 
     def build() -> Any:
-        id = runs.c.id + fixed("") if "parent_id" in by else runs.c.id
-        statement = _loading().where(id < bindparam("before"))
-        # Of name and status, one is searched by its index; joining text to the other hides it.
-        status = runs.c.status + fixed("") if {"name", "common"} <= by else runs.c.status
-        name = runs.c.name + fixed("") if "status" in by and "common" not in by else runs.c.name
-        of_kind = select(definitions.c.revision).where(definitions.c.kind == bindparam("kind"))
-        conditions = {
-            "name": name == bindparam("name"),
-            "status": status == bindparam("status"),
-            "kind": runs.c.revision.in_(of_kind),
-            "parent_id": runs.c.parent_id == bindparam("parent_id"),
-        }
-        statement = statement.where(*(each for key, each in conditions.items() if key in by))
-        return statement.order_by(id.desc()).limit(bindparam("limit"))
+        by_status = "status" in by and "common" not in by
+        if "kind" not in by or by_status or by & {"name", "parent_id"}:
+            return _newest(_loading(), runs, by)
+        # A kind has no index, so take the newest of each name of that kind.
+        named = select(definitions.c.name).where(definitions.c.kind == bindparam("kind"))
+        names, found = named.distinct().subquery("named"), runs.alias("found")
+        of_name = _newest(select(found.c.id), found, by | {"name"}, names.c.name)
+        candidates = gathered(names, of_name).subquery("candidates")
+        newest = select(candidates).order_by(candidates.c.value.desc()).limit(bindparam("limit"))
+        return _loading().where(Among(runs.c.id, newest)).order_by(runs.c.id.desc())
 
     return Query(build)
+
+
+def _newest(statement: Any, table: Any, by: frozenset[str], name: Any = None) -> Any:
+    """One column is searched by its index. Joining text to the others hides theirs."""
+    searched = next(filter(by.__contains__, _SEARCH_ORDER["common" in by]), "id")
+
+    def column(key: str) -> Any:
+        return table.c[key] if key == searched else table.c[key] + fixed("")
+
+    of_kind = select(definitions.c.revision).where(definitions.c.kind == bindparam("kind"))
+    conditions = {
+        "name": column("name") == (bindparam("name") if name is None else name),
+        "status": column("status") == bindparam("status"),
+        "parent_id": column("parent_id") == bindparam("parent_id"),
+        "kind": table.c.revision.in_(of_kind.correlate(None)),
+    }
+    id = column("id") if searched == "parent_id" else table.c.id
+    wanted = (condition for key, condition in conditions.items() if key in by)
+    return (
+        statement.where(id < bindparam("before"), *wanted)
+        .order_by(id.desc())
+        .limit(bindparam("limit"))
+    )
 
 
 @Query

@@ -1,0 +1,92 @@
+"""Brings a result, a timer or another run's end to the frame that waits for it."""
+
+from msgspec import structs
+
+from queuety.engine import undo
+from queuety.engine.frame import Frame, Move
+from queuety.engine.inputs import (
+    Addressed,
+    Failed,
+    HandedBack,
+    HandlerMissing,
+    LateResult,
+    Lost,
+    Result,
+    RunEnded,
+    Succeeded,
+    Woke,
+)
+from queuety.engine.interpreter import poke
+from queuety.engine.position import Strand
+from queuety.engine.run import Run
+from queuety.engine.steps.call import CallFrame
+from queuety.engine.steps.runs import WatchingFrame
+
+
+def deliver(run: Run, happening: Result | Woke | RunEnded) -> None:
+    """Give it to the frame with that ticket. What nothing waits for any more is dropped."""
+    strand = run.find_strand(happening.strand)
+    frame = strand.frames[-1] if strand and strand.frames and not strand.pending else None
+    if strand is None or frame is None or frame.ticket != happening.of:
+        _keep_late(run, happening)
+    elif isinstance(happening, Woke):
+        if not frame.buried and not run.is_frozen(strand.id):
+            run.record_input(happening)
+            poke(run, strand, frame.wake)
+    elif isinstance(happening, RunEnded):
+        _hear(run, strand, frame, happening)
+    elif isinstance(frame, CallFrame) and frame.expects(happening):
+        if type(happening) is Succeeded and happening.cut_short:
+            happening = _unless_wanted_whole(run, happening)
+        if not _is_old_news(frame, happening):
+            run.record_input(happening)
+        poke(run, strand, frame.receive, happening)
+    elif isinstance(frame, CallFrame) and frame.queued:
+        run.rearmed = True  # after a rewind, this result's task may have stood in for the real one
+        poke(run, strand, frame.arm)
+
+
+def _unless_wanted_whole(run: Run, result: Succeeded) -> Result:
+    """A handler that stopped early has not done its step, if the run can still go on."""
+    if run.position.ending == "cancelled":
+        return result
+    return Lost(of=result.of, strand=result.strand, worker=result.worker, cause="interrupted")
+
+
+def _is_old_news(frame: CallFrame, result: Result) -> bool:
+    return type(result) is HandedBack or (type(result) is HandlerMissing and bool(frame.missing))
+
+
+def _hear(run: Run, strand: Strand, frame: Frame, end: RunEnded) -> None:
+    if not isinstance(frame, WatchingFrame):
+        return
+
+    def hear(run: Run, strand: Strand, step: object) -> Move:
+        return frame.hear(run, step, end)
+
+    run.record_input(end)
+    poke(run, strand, hear)
+
+
+def _keep_late(run: Run, result: Addressed) -> None:
+    """The step was cancelled, but its handler had started: its effect may need undoing."""
+    if isinstance(result, Succeeded):
+        result = LateResult(**structs.asdict(result))
+    elif not isinstance(result, Failed | Lost | RunEnded):
+        return
+    key = undo.orphan_key(result.of)
+    record = run.definition.compensates and run.parts.find(key)
+    if record or not isinstance(result, RunEnded):
+        run.record_input(result)
+    if not record:
+        return
+    run.parts.drop(key)
+    if isinstance(result, RunEnded) and result.status != "completed" and not result.took_effect:
+        return
+    if isinstance(result, LateResult | RunEnded):
+        save_as = run.steps[record["path"]].save_as
+        writes = result.output if save_as is None else {save_as: result.output}
+        if isinstance(writes, dict):
+            record = {**record, "base": [*record["base"], {"writes": writes}]}
+    if not isinstance(result, Failed) or result.effect_unknown:
+        undo.register(run, record)

@@ -1,0 +1,139 @@
+"""A machine's states: entering and leaving them, with their timers and their actions.
+
+An action runs on the main strand, so retries, waits and children work as they do in a workflow.
+"""
+
+from queuety.definitions.model import Machine, Transition
+from queuety.definitions.steps import Call, Steps
+from queuety.engine import lifecycle
+from queuety.engine.frame import Failure, error_of
+from queuety.engine.interpreter import FAULTS
+from queuety.engine.position import MAIN, MachinePosition, Signal, Strand, Timer
+from queuety.engine.run import Run, StrandEnd
+from queuety.engine.scope import evaluate
+from queuety.engine.steps.groups import abandon
+from queuety.errors import InvalidInput
+from queuety.times import due_time, iso
+from queuety.values import JsonObject
+
+
+class TransitionFailed(Exception):
+    """An event's transition failed halfway. The turn has to start over, and veto the event."""
+
+    def __init__(self, signal: Signal, error: JsonObject) -> None:
+        super().__init__(f"{error['type']}: {error['message']}")
+        self.signal = signal
+
+
+class States:
+    def __init__(self, run: Run) -> None:
+        assert isinstance(run.definition, Machine)
+        assert run.position.machine is not None
+        self.run = run
+        self.definition: Machine = run.definition
+        self.place: MachinePosition = run.position.machine
+
+    @property
+    def acting(self) -> bool:
+        return MAIN in self.run.position.strands
+
+    def begin(self) -> None:
+        self.run.record("state_entered", state=self.place.state)
+        if self._set_timers(self.definition.after):
+            self._arrive()
+
+    def _leave(self, for_good: bool) -> None:
+        """End the action and, if the state is left, its timers."""
+        if self.acting:
+            abandon(self.run, MAIN)
+        own = {timer.path for timer in self.definition.states[self.place.state].after if for_good}
+        if own:
+            self.run.drop_timers(lambda timer: timer.path in own)
+        self.place.raised = None
+        self.place.urgent = [
+            signal
+            for signal in self.place.urgent
+            if signal.source == "event" or (signal.source == "timer" and signal.path not in own)
+        ]
+
+    def _land(self, signal: Signal, transition: Transition) -> None:
+        if transition.to is not None:
+            states = self.definition.states
+            self.place.all_deferred &= states[self.place.state].defer <= states[transition.to].defer
+            self.place.state, self.place.names = transition.to, names_for(signal)
+            self.run.record("state_entered", state=transition.to)
+            self._arrive(signal)
+
+    def _arrive(self, cause: Signal | None = None) -> None:
+        run, state = self.run, self.definition.states[self.place.state]
+        run.position.terminal = state.terminal is not None
+        if state.terminal == "completed":
+            lifecycle.complete(run)
+        elif state.terminal == "cancelled":
+            lifecycle.end(run, "cancelled")
+        elif state.terminal == "failed":
+            failure = Failure("TerminalState", f"the machine reached the state {state.name!r}")
+            error = self.place.names.get("error") or error_of(failure, state.name)
+            lifecycle.end(run, "failed", error)
+        elif self._set_timers(state.after, cause):
+            self.start_action()
+
+    def _set_timers(self, transitions: tuple[Transition, ...], cause: Signal | None = None) -> bool:
+        run = self.run
+        try:
+            for transition in transitions:
+                assert transition.delay is not None
+                due = due_time(evaluate(run, Strand(""), transition.delay), run.now)
+                ticket = run.record("timer_set", path=transition.path, until=iso(due))
+                run.add_timer(ticket, Timer("after", due, transition.path))
+        except FAULTS as fault:
+            run.position.terminal = True  # a retry would meet the same state
+            self._fail_transition(cause, error_of(fault, self.place.state))
+            return False
+        return True
+
+    def _fail_transition(self, cause: Signal | None, error: JsonObject) -> None:
+        """What a sender sent must not be the end of the machine."""
+        if cause and cause.source == "event":
+            raise TransitionFailed(cause, error)
+        lifecycle.end(self.run, "failed", error)
+
+    def start_action(self) -> None:
+        state = self.definition.states[self.place.state]
+        self.place.redo_action = False
+        if state.action:
+            self.run.spawn(Strand(MAIN, pending=state.action.path))
+            return
+        self.place.names = {}
+        if state.on_done:
+            self.place.urgent.insert(0, Signal("done"))
+
+    def _action_ended(self, ended: StrandEnd) -> None:
+        if ended.error:
+            return self._action_failed(ended.error)
+        action = self.definition.states[self.place.state].action
+        if isinstance(action, Steps) and action.is_bare_list and len(action.steps) == 1:
+            action = action.steps[0]
+        signal, self.place.raised = self.place.raised or Signal("done"), None
+        if isinstance(action, Call) and action.save_as is None and isinstance(ended.output, str):
+            signal = Signal("action", 0, ended.output, {})
+        if signal.event is not None and (schema := self.definition.events.get(signal.event)):
+            try:
+                signal.payload = schema.check(signal.payload, "_event_payload")
+            except InvalidInput as fault:
+                return self._action_failed(error_of(fault, self.place.state))
+        return self.place.urgent.insert(0, signal)
+
+    def _action_failed(self, error: JsonObject) -> None:
+        if self.run.position.ending is None:
+            self.place.urgent.insert(0, Signal("error", error=error))
+        else:
+            self.place.redo_action = not self.acting
+
+
+def names_for(signal: Signal) -> JsonObject:
+    names = {
+        "event": signal.event,
+        "event_payload": {} if signal.payload is None else signal.payload,
+    }
+    return {**names, "error": signal.error} if signal.error else names

@@ -1,0 +1,101 @@
+"""`for_each`: a strand for each item, spawned in windows."""
+
+from __future__ import annotations
+
+from queuety.definitions.steps import ForEach
+from queuety.engine import limits
+from queuety.engine.frame import Move
+from queuety.engine.piles import Pile
+from queuety.engine.position import Strand
+from queuety.engine.run import Run
+from queuety.engine.scope import evaluate
+from queuety.engine.state import Layer
+from queuety.engine.steps.groups import GroupFrame, discard
+from queuety.errors import ExpressionError, LimitExceeded
+from queuety.values import Json, JsonObject
+
+WINDOW = 500  # items spawned in one turn
+
+
+class ForEachFrame(GroupFrame, tag="for_each"):
+    waiting: Pile | None = None  # the items that have no strand yet
+    spawning: bool = False  # its timer is set, to spawn the next window
+    again: list[str] = []  # items that failed, and wait for room to be retried
+
+    def enter(self, run: Run, strand: Strand, step: ForEach) -> Move:
+        items = evaluate(run, strand, step.items)
+        if not isinstance(items, list):
+            raise ExpressionError(f"for_each needs a list, and got {items!r:.80}")
+        if len(items) > (limit := run.definition.limits.max_for_each_items):
+            raise LimitExceeded(
+                f"the list has {len(items):,} items, and max_for_each_items is {limit:,}"
+            )
+        limits.check_ahead(run, [step.body], times=len(items))
+        self.begin(run, strand, step, len(items))
+        self.waiting = Pile(f"{self.ticket}:items")
+        self.waiting.extend(run.parts, items)
+        return self.proceed(run, strand, step)
+
+    def prefix(self, strand: Strand) -> str:
+        return f"{strand.id}/{self.ticket}#"
+
+    def spawn(self, run: Run, strand: Strand, step: ForEach) -> None:
+        while self.again and self.live < (step.concurrency or self.total):
+            if child := run.find_strand(self.again.pop(0)):
+                child.lost, self.live = False, self.live + 1
+                run.save(child)
+                run.position.runnable.append(child.id)
+        if self.spawning or not self.waiting:
+            return
+        room = max(0, min(len(self.waiting), (step.concurrency or self.total) - self.live))
+        first, prefix = self.total - len(self.waiting), self.prefix(strand)
+        items = self.waiting.take_many(run.parts, min(room, WINDOW))
+        for index, item in reversed(list(enumerate(items, first))):
+            names = {step.item_name: item, "index": index}
+            run.spawn(Strand(f"{prefix}{index}", [], step.body.path, Layer(), names))
+        self.live += len(items)
+        if room > WINDOW:
+            self._set_spawning(run, True)
+            run.set_timer(strand.id, self.ticket, run.now)
+
+    def join(self, run: Run, strand: Strand, step: ForEach, child: Strand, output: Json) -> Move:
+        discard(run, child.layer)
+        if child.id in self.again:
+            self.again.remove(child.id)
+            self.lost += 1
+        return super().join(run, strand, step, child, output)
+
+    def take_back(self, step: ForEach, child: Strand) -> None:
+        if child.id in self.again:
+            return
+        if step.concurrency and child.frames[-1].buried:
+            self.doomed, self.lost = False, self.lost - 1
+            self.again.append(child.id)
+        else:
+            super().take_back(step, child)
+
+    def wake(self, run: Run, strand: Strand, step: ForEach) -> Move:
+        self._set_spawning(run, False)
+        return self.proceed(run, strand, step)
+
+    def arm(self, run: Run, strand: Strand, step: ForEach) -> Move:
+        return self.wake(run, strand, step)
+
+    def bury(self, run: Run, error: JsonObject) -> None:
+        super().bury(run, error)
+        self.suspend(run)
+
+    def suspend(self, run: Run) -> None:
+        self._set_spawning(run, False)
+
+    def release(self, run: Run, strand: Strand, step: ForEach) -> None:
+        if self.spawning:
+            self._set_spawning(run, False)
+            run.disarm(self.ticket)
+        if self.waiting:
+            self.waiting.clear(run.parts)
+        super().release(run, strand, step)
+
+    def _set_spawning(self, run: Run, spawning: bool) -> None:
+        run.position.busy += spawning - self.spawning
+        self.spawning = spawning
