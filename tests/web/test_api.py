@@ -177,3 +177,14 @@ def test_prometheus_gets_depths_counts_and_durations(site, http):
     assert samples["handler_attempts_total", handler, "failed"] == 2
     assert samples["handler_duration_seconds_count", handler] == 2
     assert samples["handler_duration_seconds_bucket", handler, "3355.4432"] == 2
+
+
+@pytest.mark.parametrize("prefix", ["/api", ""], ids=["api", "page"])
+def test_force_ends_a_run_that_is_cleaning_up(site, http, prefix):
+    site.apply("{workflow: tidy, steps: [{wait_for: go}], finally: [{wait_for: swept}]}")
+    run = site.q.dispatch("tidy")
+    assert "Force cancel" not in http.get(f"/runs/{run}").text
+    assert http.post(f"/api/runs/{run}/cancel").json()["ending"] == "cancelled"
+    assert f"/runs/{run}/cancel?force=true" in http.get(f"/runs/{run}").text
+    http.post(f"{prefix}/runs/{run}/cancel?force=true", headers={"Sec-Fetch-Site": "same-origin"})
+    assert site.q.status(run).status == "cancelled"

@@ -11,6 +11,7 @@ from queuety.errors import ExpressionError
 
 MAX_NESTING = 60
 
+_RUN_REFERENCE = re.compile(r"[\w.-]+:[\w.:@/-]+")  # NAME:KEY
 _FIXES = {
     "'='": "Compare with ==.",
     "'&'": "Write `and`.",
@@ -29,6 +30,8 @@ def parse(text: str, bare: bool) -> nodes.Expr | nodes.Template:
         reason = str(getattr(error, "message", error)).rstrip(".")
         reason = reason.replace("end of print statement", "}}")
         fix = next((f" {fix}" for sign, fix in _FIXES.items() if sign in reason), "")
+        if bare and _RUN_REFERENCE.fullmatch(text):
+            fix = f""" To give it as text, quote it twice: "'{text}'"."""
         raise ExpressionError(f"This expression can't be parsed: {reason}.{fix}") from None
     except RecursionError:
         raise _too_deep() from None

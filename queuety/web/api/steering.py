@@ -20,6 +20,7 @@ KeyHeader = Annotated[
     Header(alias="Idempotency-Key", min_length=1, description="A repeat changes nothing."),
 ]
 KeyParameter = Annotated[str | None, Query(min_length=1)]
+Force = Annotated[bool, Query(description="End at once: skip compensation and `finally`.")]
 
 
 @router.post("/runs", **changes(RunStatus, Dispatch, 201))
@@ -81,9 +82,9 @@ def send(q: Client, run: Run, text: Text, header: KeyHeader = None) -> Reply:
 
 
 @router.post(RUN + "/cancel", **changes(RunStatus))
-def cancel(q: Client, run: Run) -> Reply:
+def cancel(q: Client, run: Run, force: Force = False) -> Reply:
     """End a run and its child workflows."""
-    return Reply(q.cancel(run))
+    return Reply(q.cancel(run, force=force))
 
 
 @router.post(RUN + "/retry", **changes(RunStatus))

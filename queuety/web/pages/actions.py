@@ -41,10 +41,13 @@ def fork(request: Request, q: Client, run: str, form: Form) -> Response:
     return redirect(request, f"/runs/{q.fork(run, form.get('entry'))}")
 
 
+@router.post(RUN + "/cancel")
+def cancel(request: Request, q: Client, run: str, force: bool = False) -> Response:
+    return redirect(request, f"/runs/{q.cancel(run, force=force).id}")
+
+
 @router.post(RUN + "/{verb}")
-def steer(
-    request: Request, q: Client, run: str, verb: Literal["retry", "cancel", Switch]
-) -> Response:
+def steer(request: Request, q: Client, run: str, verb: Literal["retry", Switch]) -> Response:
     return redirect(request, f"/runs/{getattr(q, verb)(run).id}")
 
 
