@@ -9,7 +9,7 @@ from typing import Literal
 
 import click
 
-from queuety.cli.text import escape, shorten, width
+from queuety.text import escape, shorten, width
 from queuety.turn.names import RUN_ID
 
 Field = tuple[str, str | Sequence[str] | None]

@@ -6,7 +6,7 @@ from typing import NoReturn, TypeVar
 import click
 import msgspec
 
-from queuety.cli.text import escape_json
+from queuety.text import escape_json
 from queuety.values import dumps
 
 T = TypeVar("T")

@@ -10,13 +10,13 @@ from typing import Self
 
 from queuety.cli.layout import clip
 from queuety.cli.output import say
-from queuety.cli.text import count, escape
 from queuety.cli.views.notes import note_lines
 from queuety.cli.views.timeline import Narrator, is_failure
 from queuety.cli.views.times import clock
 from queuety.client import Queuety
 from queuety.client.results import Record
 from queuety.errors import DatabaseError
+from queuety.text import count, escape
 
 _POLL = 0.1  # seconds
 _TALLY_EVERY = 1.0

@@ -1,6 +1,7 @@
 """JSON from an option, a file or standard input."""
 
 import json
+import sys
 from collections import Counter
 from io import StringIO
 from typing import NoReturn
@@ -47,6 +48,8 @@ def _name_of(path: str) -> str:
 
 def _read_text(path: str, max_mib: int) -> str:
     name, limit = _name_of(path), max_mib * 2**20
+    if path == "-" and sys.stdin is None:
+        raise InvalidInput("Standard input is closed. Pipe the JSON in, or name a file.")
     try:
         with click.open_file(path, "rb") as file:
             data: bytes = file.read(limit + 1)

@@ -132,7 +132,7 @@ def _import_quickly(module: str) -> ModuleType:
 
 
 def _explained(error: Exception) -> click.ClickException:
-    from queuety.cli.text import count, escape_lines
+    from queuety.text import count, escape_lines
 
     if isinstance(error, InvalidDefinition) and error.problems:
         click.echo(f"{escape_lines(error)}\n", err=True)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 
 from queuety.cli.output import say
-from queuety.cli.text import escape
+from queuety.text import escape
 from queuety.worker.settings import log
 
 _IN_THE_TIMELINE = ("attempt_failed", "handler_missing", "run_failed")

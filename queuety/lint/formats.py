@@ -1,10 +1,10 @@
 """Problems as text for people, as JSON, and as annotations for GitHub Actions."""
 
 import json
-import unicodedata
 from collections.abc import Callable, Sequence
 
 from queuety.lint.problems import Problem
+from queuety.text import reveal, width
 
 _JSON_FIELDS = ("file", "line", "column", "severity", "code", "message")
 _EXCERPT = 60  # characters on each side of the caret, where a line is long
@@ -37,7 +37,7 @@ FORMATS: dict[str, Callable[[Sequence[Problem]], str]] = {
 
 def _paragraph(problem: Problem) -> str:
     place = f"{problem.file}:{problem.line}:{problem.column}"
-    heading = _visible(f"{place}: {problem.severity}: {problem.message} [{problem.code}]")
+    heading = reveal(f"{place}: {problem.severity}: {problem.message} [{problem.code}]")
     if not problem.source.strip():
         return heading
     before, after = problem.source[: problem.column - 1], problem.source[problem.column - 1 :]
@@ -47,20 +47,9 @@ def _paragraph(problem: Problem) -> str:
     gutter = " " * len(str(problem.line))
     return (
         f"{heading}\n"
-        f" {problem.line} | {_visible(before + after)}\n"
-        f" {gutter} | {' ' * sum(map(_width, _visible(before)))}^"
+        f" {problem.line} | {reveal(before + after)}\n"
+        f" {gutter} | {' ' * width(reveal(before))}^"
     )
-
-
-def _visible(text: str) -> str:
-    """Escapes what a terminal would obey or hide."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
-
-
-def _width(character: str) -> int:
-    if unicodedata.category(character) in ("Mn", "Me"):
-        return 0
-    return 2 if unicodedata.east_asian_width(character) in "WF" else 1
 
 
 def _annotation(problem: Problem) -> str:
@@ -70,4 +59,4 @@ def _annotation(problem: Problem) -> str:
 
 
 def _github_data(text: str) -> str:
-    return _visible(text).replace("%", "%25")
+    return reveal(text).replace("%", "%25")

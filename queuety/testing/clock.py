@@ -1,12 +1,9 @@
 """The virtual clock, and the times at which the database has something in store."""
 
-from typing import Any, NamedTuple
-
-from sqlalchemy import bindparam, exists, func, select
+from typing import NamedTuple
 
 from queuety.store.database import Database
-from queuety.store.statements import Query, fixed
-from queuety.store.tables import starts, tasks
+from queuety.store.queries import outlook
 
 
 class Outlook(NamedTuple):
@@ -22,15 +19,8 @@ class Clock:
         database.dialect.clock = lambda: self.now
 
     def outlook(self) -> Outlook:
-        has_work, timer, opening = self._database.peek(lambda tx: tx.first(_outlook, now=self.now))
+        has_work, timer, opening = self._database.peek(
+            lambda tx: tx.first(outlook.after, now=self.now)
+        )
         times = (timer, opening if has_work else None)
         return Outlook(bool(has_work), min(filter(None, times), default=None))
-
-
-@Query
-def _outlook() -> Any:
-    def first_after_now(time: Any) -> Any:
-        return select(func.min(time)).where(time > bindparam("now")).scalar_subquery()
-
-    has_work = exists().where(tasks.c.status != fixed("timer"))
-    return select(has_work, first_after_now(tasks.c.due), first_after_now(starts.c.until))

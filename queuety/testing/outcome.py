@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 import msgspec
 from msgspec import Struct
 
+from queuety.text import escape_lines
 from queuety.values import JsonObject
 
 
@@ -62,7 +63,7 @@ class Outcome(Struct):
             lines += ["", "No scenario reached:", *(each.as_text() for each in self.unreached)]
         failed = len(self.failures)
         total = f"{len(self.scenarios) - failed} passed" + (f", {failed} failed" if failed else "")
-        return _visible("\n".join([*lines, "", total]))
+        return escape_lines("\n".join([*lines, "", total]))
 
     def as_json(self) -> JsonObject:
         return {"passed": self.passed, **msgspec.to_builtins(self)}
@@ -73,7 +74,7 @@ class Outcome(Struct):
         suite = ElementTree.SubElement(root, "testsuite", totals, name="queuety", errors="0")
         suite.extend(_test_case(each) for each in self.scenarios)
         ElementTree.indent(root)
-        return _visible(ElementTree.tostring(root, encoding="unicode"))
+        return escape_lines(ElementTree.tostring(root, encoding="unicode"))
 
 
 def _test_case(verdict: Verdict) -> ElementTree.Element:
@@ -89,8 +90,3 @@ def _test_case(verdict: Verdict) -> ElementTree.Element:
         summary = verdict.failure.message.partition("\n")[0]
         ElementTree.SubElement(case, "failure", message=summary).text = verdict.explanation
     return case
-
-
-def _visible(text: str) -> str:
-    """Escapes what a terminal would obey, and what XML can't hold."""
-    return "".join(it if it.isprintable() or it == "\n" else ascii(it)[1:-1] for it in text)

@@ -2,6 +2,7 @@
 
 import logging
 
+from queuety.text import escape
 from queuety.times import iso
 from queuety.values import dumps, printable
 from queuety.worker.settings import log
@@ -16,7 +17,7 @@ class _Json(logging.Formatter):
 
 class _Text(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in record.getMessage())
+        text = escape(record.getMessage())
         return f"{iso(record.created)[:19]}Z {record.levelname.lower():7} {text}"
 
 

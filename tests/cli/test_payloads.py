@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from queuety.cli import reading
+from queuety.errors import InvalidInput
 
 PAYLOAD = {"name": "Zoë 日本\u2028"}
 TEXT = '{"name": "Zoë 日本\u2028"}'
@@ -78,3 +79,9 @@ def test_a_file_that_is_missing_or_lacks_its_at_sign(cli):
 @pytest.mark.parametrize("option", ["--payload", "--key"])
 def test_each_excludes_a_single_payload_or_key(bare, option):
     assert option in bare("dispatch", "asks", "--each", "-", option, "{}", status=2).stderr
+
+
+def test_closed_standard_input_is_named(monkeypatch):
+    monkeypatch.setattr("sys.stdin", None)
+    with pytest.raises(InvalidInput, match="Standard input is closed"):
+        reading.read_payload("-")

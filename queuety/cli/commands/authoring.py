@@ -7,13 +7,13 @@ import click
 
 from queuety.cli.options import Verb, app_dir, json_option, paths_argument
 from queuety.cli.output import fail, print_json, print_lines, say, show
-from queuety.cli.text import count, escape, lines_of
 from queuety.cli.user_code import user_code
 from queuety.definitions.schemas import SCHEMA_KINDS, load_schema
 from queuety.handlers.loading import use_app_dir
 from queuety.lint import Report, formats
 from queuety.lint import lint as check
 from queuety.scaffold import write_project
+from queuety.text import count, escape, lines_of
 
 _DEFAULT_PATHS = ("definitions",)
 

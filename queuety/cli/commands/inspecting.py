@@ -17,7 +17,6 @@ from queuety.cli.options import (
     status_filter,
 )
 from queuety.cli.output import print_json, print_lines, say, show
-from queuety.cli.text import lines_of
 from queuety.cli.views.notes import Note, artifacts_view, note_lines, notes_view
 from queuety.cli.views.operations import overview_view
 from queuety.cli.views.runs import runs_view
@@ -26,6 +25,7 @@ from queuety.cli.views.timeline import timeline_view
 from queuety.cli.views.trace import trace_view
 from queuety.client.results import Chunk
 from queuety.errors import Refused
+from queuety.text import lines_of
 from queuety.values import Json, JsonObject
 
 

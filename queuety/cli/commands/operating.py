@@ -7,9 +7,9 @@ import click
 
 from queuety.cli.options import Verb, Verbs, client, json_option, listing_client
 from queuety.cli.output import say, show
-from queuety.cli.text import count, escape
 from queuety.cli.views.operations import metrics_view, purged_view, schedules_view
 from queuety.client.results import Purged
+from queuety.text import count, escape
 
 _PROGRESS_EVERY = 1.0  # seconds
 

@@ -4,9 +4,9 @@ import click
 
 from queuety.cli.options import Verb, client, json_option, listing_client, paths_argument
 from queuety.cli.output import say, show
-from queuety.cli.text import lines_of
 from queuety.cli.user_code import user_code
 from queuety.cli.views.definitions import changes_view, definitions_view
+from queuety.text import lines_of
 
 
 @click.command(cls=Verb)

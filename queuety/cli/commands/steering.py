@@ -14,8 +14,8 @@ from queuety.cli.options import (
     status_filter,
 )
 from queuety.cli.output import say, show
-from queuety.cli.text import count
 from queuety.cli.views.runs import runs_view
+from queuety.text import count
 
 _CHOOSING = """
 Give runs, and all of them change or none does. Or give filters, which pass over the runs that

@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Iterator
 
 from queuety.cli.options import given
-from queuety.cli.text import escape
 from queuety.client.results import RunSummary
+from queuety.text import escape
 
 Advice = tuple[str, str]  # its purpose, and the command
 
@@ -46,6 +46,8 @@ def _after_end(run: RunSummary, failed_child: str | None) -> Iterator[Advice]:
 
 
 def _while_live(run: RunSummary) -> Iterator[Advice]:
+    if run.ending:
+        yield "To end it now, without cleaning up", command("cancel", run.id, "--force")
     for wait in run.waiting_for:
         reason = wait.get("reason", "")
         if wait.kind == "event":
@@ -58,8 +60,8 @@ def _while_live(run: RunSummary) -> Iterator[Advice]:
             yield "To let it go on", command("resume", run.id)
         elif wait.kind == "runs" and wait.runs:
             yield "To see a run that it waits for", command("status", wait.runs[0])
-        elif reason == "its queue is paused":
-            yield "To resume the queue", command("queue", "resume", wait.queue)
+        elif reason.endswith(" is paused"):
+            yield "To resume the queue", command("queue", "resume", wait.get("queue", "QUEUE"))
         elif reason and wait.get("status") != "limited":
             yield "Fix the handler, or find it with", command("work", "--app-dir", "DIR")
         elif wait.get("status") == "ready":

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from queuety.cli.layout import paint, sections, table
-from queuety.cli.text import count, escape, lines_of
 from queuety.cli.views.times import relative
 from queuety.client.results import Applied, DefinitionInfo
+from queuety.text import count, escape, lines_of
 
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from queuety.cli.text import escape, lines_of, shorten
+from queuety.text import escape, lines_of, shorten
 
 _MESSAGE = 2000
 _TRACEBACK = 100  # lines

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 from queuety.cli.layout import indent, paint_status, table
-from queuety.cli.text import escape, escape_json, lines_of
 from queuety.cli.views.excerpts import excerpt, left_out
 from queuety.cli.views.times import clock
 from queuety.client.results import Artifact, Chunk, LogLine
+from queuety.text import escape, escape_json, lines_of
 from queuety.values import dumps
 
 Note: TypeAlias = LogLine | Chunk

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 from queuety.cli.layout import paint_status, sections, table, titled
-from queuety.cli.text import count, escape
 from queuety.cli.views.advice import command
 from queuety.cli.views.times import moment, relative
 from queuety.client.results import (
@@ -15,6 +14,7 @@ from queuety.client.results import (
     ScheduleInfo,
     WorkerInfo,
 )
+from queuety.text import count, escape
 from queuety.times import format_duration
 
 

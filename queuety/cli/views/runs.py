@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from queuety.cli.layout import paint_status, table
-from queuety.cli.text import escape, shorten
 from queuety.cli.views.errors import error_line
 from queuety.cli.views.times import relative
 from queuety.client.results import RunSummary, Sent
+from queuety.text import escape, shorten
 
 
 def runs_view(runs: Sequence[RunSummary]) -> Iterator[str]:

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from queuety.cli.layout import Field, fields, paint_status, sections, titled
-from queuety.cli.text import count, escape, preview, shorten
 from queuety.cli.views.advice import advice_view
 from queuety.cli.views.errors import error_lines, traceback_lines
 from queuety.cli.views.times import between, dated
 from queuety.cli.views.waits import waits_view
 from queuety.client import Queuety
 from queuety.client.results import Error, Record, RunStatus, RunSummary
+from queuety.text import count, escape, preview, shorten
 from queuety.values import Json
 
 _MOST_KEYS = 20

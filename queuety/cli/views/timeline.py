@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from time import time
 
 from queuety.cli.layout import table
-from queuety.cli.text import preview, shorten
 from queuety.cli.views.errors import error_line
 from queuety.cli.views.excerpts import excerpt, left_out
 from queuety.cli.views.times import between, clock, moment
 from queuety.client.results import Record
+from queuety.text import preview, shorten
 from queuety.times import format_duration, iso
 
 # Shown as `field value`, in this order, by every kind of entry that has them.

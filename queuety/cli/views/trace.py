@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 from queuety.cli.layout import Field, fields, indent, paint_status, sections, table, titled
-from queuety.cli.text import count, escape, preview
 from queuety.cli.views.errors import error_line, error_lines, traceback_lines
 from queuety.cli.views.excerpts import excerpt, left_out
 from queuety.cli.views.notes import Note, artifacts_view, notes_view
@@ -11,6 +10,7 @@ from queuety.cli.views.status import facts_of
 from queuety.cli.views.timeline import step_label
 from queuety.cli.views.times import between, moment
 from queuety.client.results import Group, Trace, TracedAttempt, TracedEvent, TracedTask
+from queuety.text import count, escape, preview
 from queuety.times import format_duration
 from queuety.values import Json
 

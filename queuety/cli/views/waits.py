@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-from queuety.cli.text import escape, preview, shorten
 from queuety.cli.views.times import dated
 from queuety.client.results import Record
+from queuety.text import escape, preview, shorten
 
 _MOST = 10
+_MEMBERS = {"runs": "runs", "parallel": "branches", "for_each": "items"}
 
 
 def waits_view(waits: Sequence[Record]) -> list[str]:
@@ -32,15 +33,14 @@ def _awaited(wait: Record) -> str:
         case "event":
             return f"the event {' or '.join(wait.events)}"
         case "delay":
-            return "a delay to end"
+            return "a delay to end" if "step" in wait else "its time to start"
         case "timer":
             return "a timer" if wait.to is None else f"a timer that leads to {wait.to}"
-        case "runs":
-            return "other runs to end"
-        case "parallel" | "for_each":
-            noun = "branches" if wait.kind == "parallel" else "items"
+        case "runs" if "total" not in wait:
+            return "its child workflow to end"
+        case "runs" | "parallel" | "for_each":
             need = f", {wait.need:,} needed" if wait.get("need", wait.total) != wait.total else ""
-            return f"{wait.done:,} of {wait.total:,} {noun} done{need}"
+            return f"{wait.done:,} of {wait.total:,} {_MEMBERS[wait.kind]} done{need}"
         case "handlers":
             return "its running handlers to finish"
         case "resume":

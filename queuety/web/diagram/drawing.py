@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 
-from rich.cells import cell_len, set_cell_size
-
 from queuety.definitions.model import Definition
 from queuety.graph import Edge, Node, graph_of
+from queuety.text import shorten, width
 from queuety.web.diagram.layout import Box, TooLarge, lay_out
 
 # The text is monospaced, so its width is known without a browser. These go with debugger.css.
@@ -74,20 +73,20 @@ def _figure(node: Node) -> Figure:
     label, detail = _shortened(node.label), _shortened(node.detail.removesuffix(f":{node.label}"))
     if node.shape == "start":
         return Figure(node, Box(14, 14), "", "")
-    width = max(cell_len(label) * _LABEL_CELL, cell_len(detail) * _SMALL_CELL) + 28
-    return Figure(node, Box(width, 44 if detail else 30), label, detail)
+    across = max(width(label) * _LABEL_CELL, width(detail) * _SMALL_CELL) + 28
+    return Figure(node, Box(across, 44 if detail else 30), label, detail)
 
 
 def _arrow(edge: Edge) -> Arrow:
     label = _shortened(edge.label)
-    return Arrow(edge, Box(cell_len(label) * _SMALL_CELL + 8, 16) if label else Box(), label)
+    return Arrow(edge, Box(width(label) * _SMALL_CELL + 8, 16) if label else Box(), label)
 
 
 def _shortened(text: str) -> str:
     """A handler's module is the first thing to go. The whole text is in a tooltip."""
-    if cell_len(text) > _MOST_CELLS:
+    if width(text) > _MOST_CELLS:
         text = _MODULE.sub("", text)
-    return text if cell_len(text) <= _MOST_CELLS else set_cell_size(text, _MOST_CELLS - 1) + "…"
+    return shorten(text, _MOST_CELLS, "…")
 
 
 def _path(route: list[Box]) -> str:

@@ -6,8 +6,8 @@ import unicodedata
 from queuety.values import Json, dumps
 
 # What a terminal would obey: controls, line separators and marks that reorder text. Lone
-# surrogates are here because they can't be encoded.
-_BEYOND_ASCII = "\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
+# surrogates are here because they can't be encoded, and the last two because XML can't hold them.
+_BEYOND_ASCII = "\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff"
 _UNSAFE = re.compile(f"[\x00-\x1f{_BEYOND_ASCII}]")
 _UNSAFE_IN_JSON = re.compile(f"[{_BEYOND_ASCII}]")
 
@@ -15,6 +15,11 @@ _UNSAFE_IN_JSON = re.compile(f"[{_BEYOND_ASCII}]")
 def escape(value: object) -> str:
     """Its text on one line, with each control character spelt out."""
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], str(value))
+
+
+def reveal(text: str) -> str:
+    """Also spells out what is harmless but can't be seen, such as a no-break space in source."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def escape_lines(value: object) -> str:
@@ -39,13 +44,13 @@ def width(text: str) -> int:
     return sum(2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in spacing)
 
 
-def shorten(text: str, cells: int) -> str:
+def shorten(text: str, cells: int, mark: str = "...") -> str:
     if len(text) <= 2 * cells and width(text) <= cells:
         return text
     text = text[:cells]
-    while text and width(text) > cells - 3:
+    while text and width(text) > cells - len(mark):
         text = text[:-1]
-    return f"{text}..."
+    return text + mark
 
 
 def preview(value: Json, cells: int = 200) -> str:
