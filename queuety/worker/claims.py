@@ -4,7 +4,7 @@ from collections.abc import Callable
 from time import monotonic
 
 from queuety.definitions.steps import PRIORITIES
-from queuety.engine.invocation import invocation
+from queuety.engine.invocation import Invocation, invocation
 from queuety.engine.parts import PartMissing
 from queuety.engine.run import Run, Task
 from queuety.store.database import Conflict
@@ -17,6 +17,7 @@ from queuety.worker.permits import Permits
 from queuety.worker.survey import Survey
 
 TIME_SLICE = 1.0  # how long a run may go from step to step ahead of others that wait
+BATCH_BYTES = 32 * 1024 * 1024  # of states read, or of outputs written, in one turn
 _LOWEST = max(PRIORITIES.values())
 
 
@@ -34,9 +35,11 @@ class Claims:
         self.serves, self.room = serves, room
         self.since: dict[str, float] = {}  # of the runs whose results this turn records
         self.jobs: list[Job] = []
-        self.unwanted: list[TaskRow] = []  # claimed, though their runs have moved on
+        self.unwanted: list[TaskRow] = []  # claimed, but to be handed back
         self.runs: dict[str, Run] = {}
         self.lines_left = False
+        self.is_full = False  # it put tasks back, as their runs' states are large
+        self._state_bytes = 0
         self._clock = monotonic()
         self._best = min(
             (head[0] for line, head in survey.heads.items() if serves(line)), default=_LOWEST + 1
@@ -54,8 +57,7 @@ class Claims:
         if (wanted := invocation(run, task.strand, task.ticket)) is None:
             return row
         row = TaskRow(row.id, row.strand, "running", *row[3:-1], self.host.worker)
-        self.jobs.append(Job(self.host, row, wanted, since if in_slice else self._clock))
-        self.runs[run.id] = run
+        self._add(run, row, wanted, since if in_slice else self._clock)
         self.room -= 1
         return row
 
@@ -114,10 +116,22 @@ class Claims:
         )
         try:
             for row, run, ticket in claimed:
-                if run and (wanted := invocation(run, row.strand, ticket)):
-                    self.jobs.append(Job(self.host, row, wanted, self._clock))
+                wanted = run and self._has_memory_for(run) and invocation(run, row.strand, ticket)
+                if run and wanted:
+                    self._add(run, row, wanted, self._clock)
                 else:
                     self.unwanted.append(row)
         except PartMissing:
             raise Conflict from None
-        self.runs |= found
+
+    def _has_memory_for(self, run: Run) -> bool:
+        if run.id in self.runs:
+            return True
+        self.is_full = self._state_bytes > BATCH_BYTES
+        self._state_bytes += run.position.state.most_bytes()
+        return not self.is_full
+
+    def _add(self, run: Run, row: TaskRow, wanted: Invocation, since: float) -> None:
+        job = Job(self.host, row, wanted, since)
+        job.run = self.runs[run.id] = run
+        self.jobs.append(job)

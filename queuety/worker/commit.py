@@ -80,12 +80,15 @@ class Commit:
 
         turn.lock(self._runs_involved())
         written_notes = self._notes(transaction)
-        reports = self._fence(transaction)
+        sure, unsure = self._sort_reports(turn)
+        reports = [*sure, *self._fence(transaction, unsure)]
         results, timers = self._results(turn, reports), self._timers(turn)
         self._decide(turn, [*results, *in_time_order(self._mail(turn, timers), timers)])
         self.decided.set()
         ghosts = [each.ghost for each in reports if each.ghost]
-        self._write(turn, [(notes.add, written_notes), (tasks.add, ghosts), *self.agenda.tallies])
+        finished = [each.task for each in sure]
+        more: Batch = [(notes.add, written_notes), (tasks.add, ghosts), (tasks.drop, finished)]
+        self._write(turn, [*more, *self.agenda.tallies])
         if self.agenda.tallies:
             transaction.run(workers.forget_tallies, first=int(turn.now // 60) - KEPT_MINUTES)
         self._claim()
@@ -138,9 +141,26 @@ class Commit:
                     )
         return rows
 
-    def _fence(self, transaction: Transaction) -> list[Report]:
+    def _sort_reports(self, turn: Turn) -> tuple[list[Report], list[Report]]:
+        """A plain success needs no fence if nobody else has changed its run since the claim.
+
+        A claim can only be lost with an entry in the timeline, and then the run is read anew.
+        """
+        sure, unsure = [], []
+        for each in self.agenda.reports:
+            _, result, job, _ = each
+            plain = type(result) is Succeeded and not (result.cut_short or result.effects)
+            if plain and job and job.run and job.run is turn.runs.get(job.run.id):
+                sure.append(each)
+                if job.row.lane is not None:
+                    self.lanes.add(job.row.lane)
+            else:
+                unsure.append(each)
+        return sure, unsure
+
+    def _fence(self, transaction: Transaction, own: list[Report]) -> list[Report]:
         """The reports on tasks that were still held, and the deaths of other workers."""
-        by_worker = {self.host.worker: self.agenda.reports}
+        by_worker = {self.host.worker: own}
         for task, strand, worker in self.survey.orphans:
             lost = (
                 Lost(of=split_task_id(task)[1], strand=strand, worker=worker, cause="died")

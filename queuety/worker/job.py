@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from queuety.engine.inputs import Deferred, Delivery, Dispatch, Failed, Result, Succeeded
 from queuety.engine.invocation import Invocation
+from queuety.engine.run import Run
 from queuety.errors import InvalidInput, LimitExceeded, PermanentError, RetryLater, StepError
 from queuety.handlers.binding import Binding
 from queuety.handlers.loading import Handler
@@ -45,6 +46,8 @@ class Host:
 
 class Job:
     started_at = 0.0
+    output_bytes = 0
+    run: Run | None = None  # the copy that it was claimed on
     binding: Binding | None = None
     handler: Handler | None = None
     coroutine: Task[Any] | None = None
@@ -140,7 +143,8 @@ class Job:
             isawaitable(returned) or isgenerator(returned)
         )
         output = bool(returned) if is_guard else to_json(returned, "output")
-        if (size := len(encode(output))) > (limit := invocation.definition.limits.max_state_bytes):
+        size = self.output_bytes = len(encode(output))
+        if size > (limit := invocation.definition.limits.max_state_bytes):
             raise LimitExceeded(f"the output is {size:,} bytes, and max_state_bytes is {limit:,}")
         return self.attempt(
             Succeeded, output=output, effects=tuple(self.effects or ()), cut_short=self.cut_short

@@ -19,6 +19,7 @@ from queuety.times import iso
 from queuety.turn import schedules
 from queuety.turn.names import ALONE, split_line, split_task_id
 from queuety.worker.capture import capturing_logs
+from queuety.worker.claims import BATCH_BYTES
 from queuety.worker.commit import Agenda, Commit, Report
 from queuety.worker.hand import Hand
 from queuety.worker.job import Host
@@ -121,11 +122,14 @@ class Worker:
     def _collect(self, until: float) -> None:
         """Take everything that has finished, waiting for the first if need be."""
         hand, wait = self.hand, 0 if self.hand.agenda else until - time()
+        size = 0
         with suppress(Empty):
             item = self._inbox.get(timeout=wait) if wait > 0 else self._inbox.get_nowait()
             while True:
                 if type(item) is tuple:
                     hand.finish(*item)
+                    if (size := size + item[0].output_bytes) > BATCH_BYTES:
+                        return
                 elif item is _WAKE:
                     self._woken, self._lookout.is_stale = False, True
                 elif item is self._overlap:
@@ -205,6 +209,7 @@ class Worker:
             if job := hand.jobs.get(id):
                 hand.give_up(job, job.failed(LimitExceeded(reason)))
         hand.agenda.reports += [_hand_back(row.id, row.strand) for row in claims.unwanted]
+        hand.ahead = 0 if claims.is_full else hand.ahead
         hand.halt(commit.halted)
         self._lookout.learn_from(commit)
         self._cache.update(claims.runs)

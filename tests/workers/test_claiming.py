@@ -1,6 +1,8 @@
 import threading
 import uuid
 
+from queuety.worker import claims
+from queuety.worker.hand import Hand
 from tests.support.project import eventually
 
 
@@ -88,3 +90,15 @@ def test_many_workers_join_each_group_once(project):
             sender.join()
         project.drain()
     assert sorted(project.marks("joined")) == sorted(ids)
+
+
+def test_runs_with_large_states_are_taken_a_few_at_a_time(project, monkeypatch):
+    monkeypatch.setattr(claims, "BATCH_BYTES", 25_000)
+    batches, hold = [], Hand.hold
+    monkeypatch.setattr(
+        Hand, "hold", lambda hand, jobs: (batches.append(len(jobs)), hold(hand, jobs))
+    )
+    project.apply("{workflow: w, steps: [{call: app:f}]}", "def f(): pass")
+    project.q.dispatch_many("w", [{"text": "x" * 10_000}] * 30)
+    project.drain()
+    assert (max(batches), project.q.status().counts["completed"]) == (3, 30)
