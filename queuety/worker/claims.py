@@ -54,7 +54,8 @@ class Claims:
             return row
         if self.permits.rules.queues and split_line(row.line)[0] in self.permits.rules.queues:
             return row
-        if (wanted := invocation(run, task.strand, task.ticket)) is None:
+        wanted = self._has_memory_for(run) and invocation(run, task.strand, task.ticket)
+        if not wanted:
             return row
         row = TaskRow(row.id, row.strand, "running", *row[3:-1], self.host.worker)
         self._add(run, row, wanted, since if in_slice else self._clock)

@@ -188,7 +188,7 @@ class Hand:
     def _cannot_import(self, job: Job, result: HandlerMissing) -> None:
         call = job.invocation.call
         if (mark := f"{call.method} {call.handler}") not in self.missing:
-            message = f"{result.message} Its tasks wait for a worker that can."
+            message = f"A task must wait for a worker that can import its handler. {result.message}"
             report("handler_missing", message, logging.WARNING, handler=call.handler)
         self.missing[mark] = time() + _IMPORT_AGAIN_AFTER
 

@@ -209,7 +209,8 @@ class Worker:
             if job := hand.jobs.get(id):
                 hand.give_up(job, job.failed(LimitExceeded(reason)))
         hand.agenda.reports += [_hand_back(row.id, row.strand) for row in claims.unwanted]
-        hand.ahead = 0 if claims.is_full else hand.ahead
+        if claims.is_full:
+            hand.ahead = min(hand.ahead, len(claims.jobs))
         hand.halt(commit.halted)
         self._lookout.learn_from(commit)
         self._cache.update(claims.runs)
