@@ -1,5 +1,6 @@
 """The manual is true: its examples run, its links lead somewhere, and it leaves nothing out."""
 
+import asyncio
 import inspect
 import os
 import re
@@ -9,7 +10,9 @@ import sys
 from pathlib import Path
 
 import click
+import httpx
 import pytest
+from fastapi import FastAPI
 
 from queuety import Context, Queuety
 from queuety.cli import main
@@ -93,15 +96,16 @@ def test_the_examples_of_testing_pass(tmp_path, monkeypatch):
 
 
 def test_the_debugger_mounts_as_shown(local_project):
-    from fastapi import FastAPI
-    from fastapi.testclient import TestClient
-
     (example,) = blocks("docs/web.md", "python")
-    exec(example, {"app": (app := FastAPI()), "q": local_project.q, "token": "secret" * 8})
-    client = TestClient(app, base_url="http://app.example.com")  # in this process, with no socket
-    assert client.get("/queuety/api/runs").status_code == 401
-    headers = {"Authorization": f"Bearer {'secret' * 8}"}
-    assert client.get("/queuety/api/runs", headers=headers).json() == []
+    app, token = FastAPI(), "secret" * 8
+    exec(example, {"app": app, "q": local_project.q, "token": token})
+
+    async def ask(**headers):
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(app)) as client:  # no socket
+            return await client.get("http://app.example.com/queuety/api/runs", headers=headers)
+
+    assert asyncio.run(ask()).status_code == 401
+    assert asyncio.run(ask(authorization=f"Bearer {token}")).json() == []
 
 
 @pytest.mark.parametrize(
