@@ -35,6 +35,8 @@ def definition(transaction: Transaction, revision: str) -> Definition:
 def current(transaction: Transaction, name: str) -> Definition:
     if is_storable(name) and (row := transaction.first(catalog.current_revision, name=name)):
         return definition(transaction, row[0])
+    if is_storable(name) and transaction.first(catalog.applied_versions, names=[name]):
+        raise NotFound(f"{name} was retired by `apply --prune`. Apply it again to use it.")
     hint = did_you_mean(name, (row[0] for row in transaction.all(catalog.current)))
     raise NotFound(
         f"No definition named {name!r} is applied.{hint or ' Run `queuety apply` first.'}"
