@@ -12,6 +12,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment, SandboxedFormatter
 from queuety.definitions.templates import bounds
 from queuety.errors import ExpressionError, did_you_mean
 from queuety.times import iso, parse_duration, parse_timestamp
+from queuety.values import Json, loads, to_json
 
 Function = Callable[..., Any]
 
@@ -68,6 +69,19 @@ def _wordwrap(
     return bounds.replace(lines, "\n", wrapstring)
 
 
+def _text(filter: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{filter} needs text, not {describe(value)}")
+    return value
+
+
+def _from_json(text: str) -> Json:
+    try:
+        return to_json(loads(_text("fromjson", text)), "the JSON")
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{text[:60]!r} can't be read as JSON: {error}") from None
+
+
 ENVIRONMENT = _Environment(undefined=StrictUndefined, keep_trailing_newline=True)
 _CONTEXT = ENVIRONMENT.from_string("").new_context()
 _FIRST_ARGUMENTS = {
@@ -90,6 +104,8 @@ _FILTERS: dict[str, Function] = {
     "plus": lambda time, duration: iso(parse_timestamp(time) + parse_duration(duration)),
     "minus": lambda time, duration: iso(parse_timestamp(time) - parse_duration(duration)),
     "quote": lambda text: shlex.quote(str(text)),
+    "split": lambda text, *args, **kwargs: _text("split", text).split(*args, **kwargs),
+    "fromjson": _from_json,
 }
 del _FILTERS["random"]  # a replayed run must compute the same values
 del _FILTERS["attr"]
@@ -126,7 +142,9 @@ class UnknownFunction(ExpressionError):
 
 def find(what: str, name: str, table: Mapping[str, Any]) -> Any:
     if name not in table:
-        raise UnknownFunction(f"There is no {what} named {name!r}.{did_you_mean(name, table)}")
+        is_method = what == "filter" and name in METHOD_NAMES
+        fix = f" It is a method: write value.{name}()." if is_method else did_you_mean(name, table)
+        raise UnknownFunction(f"There is no {what} named {name!r}.{fix}")
     found = table[name]
     wants = getattr(found, "jinja_pass_arg", None)
     return partial(found, _FIRST_ARGUMENTS[wants.name]) if wants else found
