@@ -74,6 +74,11 @@ def _is_same_site(old: httpx.URL, new: httpx.URL) -> bool:
 
 
 async def _read(response: httpx.Response) -> bytes:
+    # httpx unpacks each chunk whole, so layers would multiply its size before it is counted.
+    if "," in response.headers.get("content-encoding", ""):
+        raise BadResponse(
+            f"{describe(response.request)} answered with a body packed twice or more."
+        )
     content = bytearray()
     async for chunk in response.aiter_bytes():
         content += chunk
@@ -90,8 +95,8 @@ def _decode(response: httpx.Response, content: bytes) -> Json:
     try:
         if content and media_type.endswith(("/json", "+json")):
             return json.loads(content)
-        return content.decode(response.encoding or "utf-8")
-    except (ValueError, RecursionError) as error:
+        return content.decode(response.encoding or "utf-8").removeprefix("\ufeff")
+    except (ValueError, LookupError, RecursionError) as error:
         raise BadResponse(
             f"{describe(response.request)} answered {response.status_code}, but its body is "
             f"neither JSON nor text of the type it states ({media_type or 'none'}): {error}"

@@ -79,6 +79,7 @@ def call(url, **options):
         ("application/json", b"", ""),
         ("text/plain; charset=latin-1", b"caf\xe9", "café"),
         ("text/plain", b"[1]", "[1]"),
+        ("text/csv", b"\xef\xbb\xbfid,name", "id,name"),
     ],
 )
 def test_the_body_follows_its_type(serve, media_type, content, body):
@@ -191,6 +192,17 @@ def test_the_size_limit_counts_unpacked_bytes(serve):
     assert len(call(packed(MAX_BODY_BYTES))["body"]) == MAX_BODY_BYTES
     with pytest.raises(BadResponse, match="over 10 MiB"):
         call(packed(MAX_BODY_BYTES + 1))
+
+
+def test_a_body_that_is_packed_twice_is_refused(serve):
+    server = serve(200, {"content-encoding": "gzip, gzip"}, gzip.compress(gzip.compress(b"x")))
+    with pytest.raises(BadResponse, match="packed twice"):
+        call(server.url)
+
+
+def test_a_charset_that_is_not_for_text_is_refused(serve):
+    with pytest.raises(BadResponse, match="nor text"):
+        call(serve(200, {"content-type": "text/plain; charset=hex"}, b"00").url)
 
 
 @pytest.mark.parametrize("media_type", ["image/png", "application/json"])
