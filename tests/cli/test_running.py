@@ -72,7 +72,7 @@ def test_dispatch_prints_only_the_id_and_honours_its_options(cli):
     id = cli("dispatch", "hello", "--key", "k", "--delay", "1h", "--priority", "high").stdout
     assert id == cli.project.q.status("hello:k").id + "\n"
     assert cli.json("dispatch", "hello", "--key", "k") == {"id": id.strip()}
-    assert "a delay to end" in cli("status", "hello:k").stdout
+    assert "its time to start" in cli("status", "hello:k").stdout
     assert "nine" in cli("dispatch", "hello", "--version", "nine", status=1).stderr
 
 
@@ -106,3 +106,20 @@ def test_work_drains_its_queues_and_logs_json(cli):
 def test_work_refuses_bad_settings(bare):
     assert "not a duration" in bare("work", "--lease", "soon", status=1).stderr
     assert "Concurrency" in bare("work", "--concurrency", "0", status=1).stderr
+
+
+def test_a_built_in_handler_fails_with_its_message_and_no_traceback(bare):
+    bare.project.apply("""
+workflow: script
+steps:
+  - {call: "queuety.steps:shell", with: {argv: [sh, -c, "echo no disk; exit 3"]}, max_attempts: 1}
+""")
+    shown = bare("run", "script", "--key", "1", status=1).stderr
+    assert "exited with status 3 | no disk" in shown
+    assert "Traceback" not in shown + bare("trace", "script:1").stdout
+
+
+def test_a_failed_expression_says_that_a_retry_keeps_the_definition(bare):
+    bare.project.apply("{workflow: sums, steps: [{set: {a: '{{ 1 / state.n }}'}}]}")
+    shown = bare("run", "sums", "--payload", '{"n": 0}', status=1).stderr
+    assert "A run keeps its definition" in shown

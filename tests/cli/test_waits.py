@@ -44,10 +44,6 @@ def test_a_wait_is_put_into_words(bare, q, name, words):
     assert [each for each in words if each not in shown] == []
 
 
-def test_a_delayed_start_is_told_from_a_delay_step(bare, q):
-    assert "its time to start" in bare("status", q.dispatch("asks", delay="1h")).stdout
-
-
 def test_a_run_that_is_cleaning_up_offers_force(bare, q):
     run = q.cancel(q.dispatch("asks")).id
     assert f"queuety cancel {run} --force" in bare("status", run).stdout

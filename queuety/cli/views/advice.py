@@ -10,6 +10,7 @@ from queuety.text import escape
 Advice = tuple[str, str]  # its purpose, and the command
 
 _MOST_EVENTS = 8
+_OFTEN_IN_THE_DEFINITION = ("ExpressionError", "LimitExceeded")
 
 
 def command(*words: str) -> str:
@@ -30,6 +31,7 @@ def advice_view(run: RunSummary, failed_child: str | None = None) -> list[str]:
 
 
 def _after_end(run: RunSummary, failed_child: str | None) -> Iterator[Advice]:
+    again = command("dispatch", run.name, "--payload", "JSON")
     if failed_child:
         yield "To see why its child failed", command("status", failed_child)
     if run.status == "failed" or run.cleanup_error:
@@ -38,8 +40,9 @@ def _after_end(run: RunSummary, failed_child: str | None) -> Iterator[Advice]:
         yield "To repeat the compensations that failed", command("retry", run.id)
     elif run.can_retry:
         yield "To go on from the failure, once its cause is fixed", command("retry", run.id)
+        if run.error and run.error.type in _OFTEN_IN_THE_DEFINITION:
+            yield "A run keeps its definition. If the cause is there, apply the fix, then", again
     elif run.status == "failed" and run.compensation:
-        again = command("dispatch", run.name, "--payload", "JSON")
         yield "Its steps were undone, so it can't be retried. To start anew", again
     elif run.status == "failed":
         yield "It can't be retried. To go back to an entry", command("rewind", run.id, "ENTRY")

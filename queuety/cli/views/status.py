@@ -65,8 +65,7 @@ def _origin(q: Queuety, run: RunSummary, error: Error | None) -> Record | None:
 
 
 def _traceback(entry: Record | None) -> list[str]:
-    traceback = entry and entry.error.get("traceback")
-    return traceback_lines(traceback) if traceback else []
+    return traceback_lines(entry.error) if entry else []
 
 
 def _error_lines(error: Error | None) -> list[str]:

@@ -47,7 +47,7 @@ def _failure(task: TracedTask) -> list[str]:
             ("state", _value(task.state_before, 200)),
         ]
     )
-    cause = traceback_lines(error["traceback"]) if error.get("traceback") else error_lines(error)
+    cause = traceback_lines(error) or error_lines(error)
     heading = f"{name}: {paint_status(task.status)}, {count(len(task.attempts), 'attempt')}"
     return [heading, *indent([*facts, *cause])]
 
