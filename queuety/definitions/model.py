@@ -8,7 +8,17 @@ from typing import ClassVar, Literal
 
 from queuety.definitions.expressions import Expression
 from queuety.definitions.payloads import PayloadSchema
-from queuety.definitions.steps import Call, Child, ForEach, Location, Start, Step, Steps, WaitFor, model
+from queuety.definitions.steps import (
+    Call,
+    Child,
+    ForEach,
+    Location,
+    Start,
+    Step,
+    Steps,
+    WaitFor,
+    model,
+)
 from queuety.values import JsonObject
 
 
