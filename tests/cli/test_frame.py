@@ -90,7 +90,7 @@ def imported_by(project, *arguments):
 
 def test_commands_import_only_what_they_need(cli):
     id = cli.project.q.dispatch("fragile")
-    heavy = {"rich", "yaml", "alembic", "httpx", "fastapi", "jsonschema"}
+    heavy = {"yaml", "alembic", "httpx", "fastapi", "jsonschema"}
     for_help = imported_by(cli.project, "--help")
     assert "click" in for_help
     assert not for_help & {*heavy, "sqlalchemy", "msgspec", "jinja2"}

@@ -24,6 +24,7 @@ from queuety.values import Json
 
 _MAY_SKIP_A_PART = (nodes.And, nodes.Or, nodes.CondExpr, nodes.If, nodes.For, nodes.Filter)
 _LOOKS_LIKE_A_READ = re.compile(r"(state|event_payload|item|error|run|env)(\.\w+)+")
+_IN_CURLY_QUOTES = re.compile(r"[“„‘]\{\{[^{}]*\}\}[”“’]")  # as a word processor leaves them
 _LARGEST_SHAPE = 2000
 
 
@@ -64,6 +65,9 @@ def _value(source: Json, at: Location, context: Context) -> Shape:
         items = [_value(item, (*at, index), context) for index, item in enumerate(source)]
         return shapes.list_of(either(*items) if len(items) <= 100 else ANY)
     if isinstance(source, str) and is_template(source):
+        if _IN_CURLY_QUOTES.fullmatch(source):
+            message = "These curly quotes become part of the text. Write straight ones."
+            _not_evaluated(message, at, context, on_key=False)
         return _template(source, False, at, context)
     if isinstance(source, str) and _is_meant_as_a_read(source, context):
         message = f'This is plain text. To read the value, write "{{{{ {source} }}}}".'
