@@ -8,6 +8,11 @@ from queuety.values import Json, JsonObject
 
 
 class Result(Struct):
+    """Also reads as a mapping, so `dict(result)` works, and a web framework can return one."""
+
+    def keys(self) -> tuple[str, ...]:
+        return self.__struct_fields__
+
     def __getitem__(self, field: str) -> Any:
         if field not in self.__struct_fields__:
             raise KeyError(field)

@@ -14,6 +14,7 @@ from queuety.engine.state import Layer
 from queuety.engine.states import States, names_for
 from queuety.engine.steps.call import CallFrame
 from queuety.engine.steps.groups import abandon
+from queuety.errors import did_you_mean
 from queuety.values import JsonObject
 
 GUARD = "guard"
@@ -103,7 +104,12 @@ class Decider(States):
         if signal.source == "event":
             inbox.refuse(self.run, signal, reason)
         elif signal.source == "action":
-            self._action_failed(error_of(Failure("EventRefused", reason), self.place.state))
+            valid = self.definition.available_events(self.place.state)
+            hint = "" if signal.event in valid else did_you_mean(signal.event or "", valid)
+            failure = Failure(
+                "EventRefused", f"{reason}.{hint} Its events: {', '.join(valid) or 'none'}."
+            )
+            self._action_failed(error_of(failure, self.place.state))
         elif signal.source == "error":
             self.place.redo_action = not self.acting
             lifecycle.end(self.run, "failed", signal.error)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import random
 import time
@@ -13,7 +14,7 @@ from typing import Any, Literal, TypeVar
 from sqlalchemy import URL, Engine, make_url
 from sqlalchemy.exc import ArgumentError
 
-from queuety.errors import DatabaseError, NoDatabase
+from queuety.errors import DatabaseError, InvalidInput, NoDatabase
 from queuety.store import versions
 from queuety.store.dialect import Dialect, Fault, Session
 from queuety.store.transaction import GuestTransaction, Transaction
@@ -22,6 +23,10 @@ T = TypeVar("T")
 Work = Callable[[Transaction], T]
 
 PATIENCE = 120.0  # seconds to keep trying while other transactions are in the way
+_WARN_AFTER = 5.0
+_STILL_WAITING = (
+    "Waiting for another transaction on %s to end. If it is the caller's own, pass `connection=`."
+)
 _MOST_IDLE = 8
 
 
@@ -55,6 +60,11 @@ class Database:
     def join(self, connection: Any, work: Work[T]) -> T:
         """Run `work` in the transaction of the application's session or connection."""
         if not hasattr(connection, "exec_driver_sql"):
+            if not hasattr(connection, "get_bind") or hasattr(connection, "run_sync"):
+                raise InvalidInput(
+                    f"`connection` takes a SQLAlchemy Session or Connection (an async one through "
+                    f"`q.aio`), not {type(connection).__name__}."
+                )
             connection = connection.connection()
         if connection.dialect.name != self.dialect.sql.name:
             raise DatabaseError(f"The connection is to {connection.dialect.name}, not to {self}.")
@@ -88,7 +98,7 @@ class Database:
         versions.check_known(version, str(self))
 
     def _run(self, work: Work[T], mode: Literal["write", "read", "peek"]) -> T:
-        dialect, deadline, reconnected = self.dialect, 0.0, False
+        dialect, began, reconnected, warned = self.dialect, 0.0, False, False
         lessons: dict[Any, Any] = {}
         while True:
             transaction = None
@@ -100,8 +110,11 @@ class Database:
             except dialect.errors as error:
                 cause = getattr(error, "orig", error)
                 fault = dialect.classify(cause)
-            deadline = deadline or time.monotonic() + PATIENCE
-            if fault is Fault.CONFLICT and time.monotonic() < deadline:
+            began = began or time.monotonic()
+            if fault is Fault.CONFLICT and (waited := time.monotonic() - began) < PATIENCE:
+                if waited > _WARN_AFTER and not warned:
+                    warned = True
+                    logging.getLogger("queuety").warning(_STILL_WAITING, self)
                 time.sleep(random.uniform(0, 0.002))
                 continue
             if fault is Fault.DISCONNECTED:

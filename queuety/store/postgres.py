@@ -24,11 +24,13 @@ from sqlalchemy.dialects import postgresql
 from sqlalchemy.dialects.postgresql.base import PGDialect
 from sqlalchemy.exc import DBAPIError
 
+from queuety.errors import DatabaseError
 from queuety.store.dialect import Dialect, Fault, Session
 from queuety.store.libpq import PARAMETER, LibpqSession
 from queuety.store.statements import Batch, Drop, Put, array
 from queuety.values import dumps
 
+_OLDEST = 12
 _CHANNEL = "queuety"
 _LOCK_SPACE = 0x71756575  # "queu"
 _CONFLICTS = ("40001", "40P01", "55P03")  # serialization, deadlock, lock not available
@@ -80,6 +82,10 @@ class PostgreSQL(Dialect):
         pooled = self._source.connect()
         connection: Any = pooled.driver_connection
         pooled.detach()
+        if connection.info.server_version < _OLDEST * 10_000:
+            raise DatabaseError(
+                f"PostgreSQL {_OLDEST} or later is needed, and {self.label} is older."
+            )
         connection.rollback()
         connection.autocommit = True
         prepares, connection.prepare_threshold = connection.prepare_threshold is not None, None

@@ -5,7 +5,7 @@ from sqlalchemy import text
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import Session
 
-from queuety import EventRefused, Queuety
+from queuety import EventRefused, InvalidInput, Queuety
 from tests.support.project import engine_for
 
 DEFINITION = """
@@ -83,3 +83,15 @@ def test_aio_joins_an_async_session(postgres_db, tmp_path, driver):
             return (await q.aio.status(run)).status
 
     assert asyncio.run(main()) == "completed"
+
+
+def test_an_engine_is_no_connection(project, engine):
+    with pytest.raises(InvalidInput, match="not Engine"):
+        project.q.dispatch("ticket", connection=engine)
+
+
+def test_a_result_converts_to_a_dict(local_project):
+    local_project.apply(DEFINITION)
+    run = local_project.q.dispatch("ticket")
+    sent = local_project.q.send(run, "note")
+    assert dict(sent) == {"outcome": "applied", "current_state": "open", "run_id": run}
