@@ -92,7 +92,10 @@ class Bench:
 
     def wait(self, first: str, every: float = 0.2, meanwhile: Callable[[], object] = bool) -> None:
         """Until that run and all later ones have ended. Ids sort by time."""
-        live = "SELECT 1 FROM queuety_runs WHERE status IN ('running', 'waiting') AND id >= :first"
+        live = """
+            SELECT 1 FROM queuety_runs WHERE status IN ('running', 'waiting') AND id >= :first
+            AND name IN (SELECT name FROM queuety_names)
+        """
         deadline = time.monotonic() + _PATIENCE
         while self.sql(f"{live} LIMIT 1", first=first):
             if time.monotonic() > deadline:
