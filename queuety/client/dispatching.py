@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any, TypeAlias
 
 from queuety.client.base import Base
+from queuety.definitions.model import Definition
 from queuety.engine.inputs import Started
 from queuety.engine.position import Origin
 from queuety.errors import InvalidInput
@@ -14,8 +15,10 @@ from queuety.turn import catalog
 from queuety.turn.names import new_run_id
 from queuety.turn.starting import admit, checked_json, priority_number
 from queuety.turn.turn import Turn
+from queuety.values import JsonObject
 
 Delay: TypeAlias = float | str | timedelta | datetime | None
+Admitted: TypeAlias = list[tuple[JsonObject, str | None]]  # each first state, with its key
 
 _RUNS_IN_MEMORY = 2000
 
@@ -65,19 +68,22 @@ class Dispatching(Base):
         version: str | None,
         connection: Any,
     ) -> list[str]:
-        """The payloads are checked first, so that no lock is held meanwhile."""
-        run = (
-            self.database.peek
-            if connection is None
-            else lambda work: self.database.join(connection, work)
-        )
-        definition = run(lambda tx: catalog.with_version(tx, catalog.current(tx, name), version))
-        admitted = [
-            admit(definition, checked_json(p, label), key, label) for p, key, label in requests
-        ]
         number = priority_number(priority)
 
+        def check(transaction: Transaction) -> tuple[Definition, Admitted]:
+            definition = catalog.with_version(
+                transaction, catalog.current(transaction, name), version
+            )
+            checked = [
+                admit(definition, checked_json(p, label), key, label) for p, key, label in requests
+            ]
+            return definition, checked
+
+        # Many payloads are checked ahead, so that no lock is held meanwhile.
+        ahead = self.database.peek(check) if len(requests) > 1 and connection is None else None
+
         def start(transaction: Transaction) -> list[str]:
+            definition, admitted = ahead or check(transaction)
             ids: list[str] = []
             for first in range(0, len(admitted), _RUNS_IN_MEMORY):
                 turn = Turn(transaction)
@@ -92,8 +98,6 @@ class Dispatching(Base):
                 turn.close()
             return ids
 
-        return (
-            self.database.write(start)
-            if connection is None
-            else self.database.join(connection, start)
-        )
+        if connection is None:
+            return self.database.write(start)
+        return self.database.join(connection, start)

@@ -169,8 +169,9 @@ def find_runs(
 ) -> list[Row]:
     if not all(map(is_storable, filters.values())):
         return []
-    by = {*filters, *(["common"] if filters.get("status") == "completed" else [])}
-    return transaction.all(runs.page(frozenset(by)), **filters, limit=limit, before=before or "~")
+    statuses = [filters["status"]] if "status" in filters else list(STATUSES)
+    query = runs.page(frozenset(filters))
+    return transaction.all(query, **filters, statuses=statuses, limit=limit, before=before or "~")
 
 
 def entry_id(run: Run, entry: int | str) -> int:

@@ -1,9 +1,9 @@
 """`purge`: oldest first, in small transactions, so that workers carry on beside it."""
 
-import re
 import time
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 
 from queuety.client.results import Purged
 from queuety.definitions.steps import Child, WaitForRuns
@@ -69,22 +69,20 @@ def _delete(ids: list[str], cutoff: float, transaction: Transaction) -> int:
 
 def _needed_by_live_runs(transaction: Transaction) -> set[str]:
     """A live run that can wait for others may yet ask for any run whose id it holds."""
-    revisions = [row[0] for row in transaction.all(runs.count_live_by_revision)]
-    waiting = [
-        revision
-        for revision in revisions
-        if any(
-            isinstance(step, WaitForRuns | Child)
-            for step in catalog.definition(transaction, revision).steps.values()
-        )
-    ]
+    live = (
+        catalog.definition(transaction, row[0])
+        for row in transaction.all(runs.count_live_by_revision)
+    )
+    names = {
+        each.name
+        for each in live
+        if any(isinstance(step, WaitForRuns | Child) for step in each.steps.values())
+    }
     reader, needed = Reader(transaction), set[str]()
-    for status in runs.LIVE if waiting else ():
-        after = ""
-        while rows := transaction.all(
-            queries.live_positions, status=status, revisions=waiting, after=after, limit=_BATCH
-        ):
+    for name, status in product(names, runs.LIVE):
+        asked, after = {"name": name, "status": status, "limit": _BATCH}, ""
+        while rows := transaction.all(queries.live_positions, after=after, **asked):
             for after, position in rows:
                 for text in (position, *(value for _, value in reader.scan_parts(after, ""))):
-                    needed.update(match[0] for match in re.finditer(RUN_ID, text))
+                    needed.update(match[0] for match in RUN_ID.finditer(text))
     return needed

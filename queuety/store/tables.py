@@ -71,8 +71,7 @@ runs = _table(
     Column("parent_id", Key),
     Column("key_digest", Key),
     Column("finished_at", Double),
-    Index("queuety_runs_name", "name", "id"),
-    Index("queuety_runs_status", "status", "id"),
+    Index("queuety_runs_status", "status", "name", "id"),
     _partial("runs_parent", "parent_id", where="parent_id IS NOT NULL"),
 )
 

@@ -132,12 +132,12 @@ class Turn(World):
     def write(
         self, claimer: Claimer | None = None, more: Batch = (), last: bool = False
     ) -> list[Writer]:
-        """A run that is ending goes on in a second round, if none of its handlers is executing."""
+        """Call it once. An ending run goes on in a second round, if no handler of it executes."""
         rounds: list[Writer] = []
         while True:
             runs = self.runs.values()
             settling = [run.id for run in runs if run.may_settle]
-            writer, self._writer = self._writer, Writer(self.transaction)
+            writer = Writer(self.transaction) if rounds else self._writer
             writer.now, writer.claimer = self.now, claimer
             writer.withdraw([run for run in runs if run.halt or run.cancelled])
             for run in runs:
@@ -158,4 +158,4 @@ class Turn(World):
 
     def close(self) -> None:
         """A cached run points back at its turn, and must not keep that turn's runs alive."""
-        self.runs, self.cache = {}, {}
+        self.runs, self.cache, self._writer.claimer = {}, {}, None

@@ -59,7 +59,7 @@ def serve(plan: Plan, id: str, pipe: Any, pulse: Pulse) -> None:
     _await_lease(database, worker)
     sys.setswitchinterval(0.001)  # the loop needs the GIL back after every statement
     gc.freeze()
-    gc.set_threshold(20_000, 20)  # a turn makes many short-lived objects, and few cycles
+    gc.set_threshold(100_000, 20)  # a turn makes many short-lived objects, and few cycles
     queues = ", ".join(plan.settings.queues) or "all queues"
     report(
         "started",

@@ -16,7 +16,7 @@ QUERIES = {
     for name, query in vars(module).items()
     if isinstance(query, Query) and query not in SCANS_ON_PURPOSE
 }
-FILTERS = ["name", "status", "name status", "name status common", "parent_id", "kind"]
+FILTERS = ["name", "status", "name status", "parent_id", "kind"]
 QUERIES |= {f"page by {by}": runs.page(frozenset(by.split())) for by in FILTERS}
 QUERIES |= {f"purge {number}": query for number, query in enumerate(purging.drop_everything)}
 EXPECTED_INDEX = {
@@ -24,10 +24,9 @@ EXPECTED_INDEX = {
     "lanes.park": "queuety_tasks_lanes",
     "lanes.unpark": "queuety_tasks_lanes",
     "lanes.next_limited": "queuety_tasks_lanes",
-    "page by name": "queuety_runs_name",
+    "page by name": "queuety_runs_status",
     "page by name status": "queuety_runs_status",
-    "page by name status common": "queuety_runs_name",
-    "page by kind": "queuety_runs_name",
+    "page by kind": "queuety_runs_status",
     "page by parent_id": "queuety_runs_parent",
 }
 

@@ -32,9 +32,9 @@ def oldest() -> Any:
 
 @Query
 def live_positions() -> Any:
-    live = runs.c.status == bindparam("status")
-    found = select(runs.c.id, runs.c.position).where(live, Among(runs.c.revision, "revisions"))
-    return found.where(runs.c.id > bindparam("after")).order_by(runs.c.id).limit(bindparam("limit"))
+    live = (runs.c.status == bindparam("status")) & (runs.c.name == bindparam("name"))
+    found = select(runs.c.id, runs.c.position).where(live, runs.c.id > bindparam("after"))
+    return found.order_by(runs.c.id).limit(bindparam("limit"))
 
 
 @Query

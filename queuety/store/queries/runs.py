@@ -3,15 +3,14 @@
 from functools import cache
 from typing import Any
 
-from sqlalchemy import bindparam, delete, exists, func, select, union_all
+from sqlalchemy import bindparam, delete, exists, func, select, true, union_all
 
-from queuety.store.statements import Among, Drop, Put, Query, fixed, gathered
+from queuety.store.statements import Among, Drop, Put, Query, fixed, gathered, listed
 from queuety.store.tables import definitions, keys, mail, parts, runs, timeline
 
 LIVE = ("running", "waiting", "paused")
 ENDED = ("completed", "failed", "cancelled")
 
-_SEARCH_ORDER = {False: ("parent_id", "status", "name"), True: ("parent_id", "name", "status")}
 _MOVED = ("id", "name", "revision", "status", "seq", "position")
 _ALL = (*_MOVED, "parent_id", "key_digest", "finished_at")
 
@@ -105,47 +104,44 @@ def entries() -> Any:
 
 @cache
 def page(by: frozenset[str]) -> Query:
-    """Newest first, from just before an id, filtered by some of name, status, kind and parent.
-
-    `common` says that the status is one that most runs have, and so is not worth its index.
-    """
+    """Newest first, from just before an id, filtered by some of name, status, kind and parent."""
 
     def build() -> Any:
-        by_status = "status" in by and "common" not in by
-        if "kind" not in by or by_status or by & {"name", "parent_id"}:
-            return _newest(_loading(), runs, by)
-        # A kind has no index, so take the newest of each name of that kind.
-        named = select(definitions.c.name).where(definitions.c.kind == bindparam("kind"))
-        names, found = named.distinct().subquery("named"), runs.alias("found")
-        of_name = _newest(select(found.c.id), found, by | {"name"}, names.c.name)
-        candidates = gathered(names, of_name).subquery("candidates")
-        newest = select(candidates).order_by(candidates.c.value.desc()).limit(bindparam("limit"))
+        if not by:
+            return _newest(_loading(), runs.c.id)
+        if "parent_id" in by:
+            # Text joined to a column hides its index from the planner.
+            plain = (
+                runs.c[key] + fixed("") == bindparam(key) for key in sorted(by & {"name", "status"})
+            )
+            children = _loading().where(runs.c.parent_id == bindparam("parent_id"), *plain)
+            return _newest(children.where(*_of_kind(runs, by)), runs.c.id + fixed(""))
+        candidates = _newest_of_each_status_and_name(by).subquery("candidates")
+        newest = _newest(select(candidates), candidates.c.value)
         return _loading().where(Among(runs.c.id, newest)).order_by(runs.c.id.desc())
 
     return Query(build)
 
 
-def _newest(statement: Any, table: Any, by: frozenset[str], name: Any = None) -> Any:
-    """One column is searched by its index. Joining text to the others hides theirs."""
-    searched = next(filter(by.__contains__, _SEARCH_ORDER["common" in by]), "id")
+def _newest(statement: Any, id: Any) -> Any:
+    return statement.where(id < bindparam("before")).order_by(id.desc()).limit(bindparam("limit"))
 
-    def column(key: str) -> Any:
-        return table.c[key] if key == searched else table.c[key] + fixed("")
 
-    of_kind = select(definitions.c.revision).where(definitions.c.kind == bindparam("kind"))
-    conditions = {
-        "name": column("name") == (bindparam("name") if name is None else name),
-        "status": column("status") == bindparam("status"),
-        "parent_id": column("parent_id") == bindparam("parent_id"),
-        "kind": table.c.revision.in_(of_kind.correlate(None)),
-    }
-    id = column("id") if searched == "parent_id" else table.c.id
-    wanted = (condition for key, condition in conditions.items() if key in by)
-    return (
-        statement.where(id < bindparam("before"), *wanted)
-        .order_by(id.desc())
-        .limit(bindparam("limit"))
+def _newest_of_each_status_and_name(by: frozenset[str]) -> Any:
+    """One index serves every filter, as each further one would slow every run down."""
+    statuses, found = listed("statuses"), runs.alias("found")
+    named = (definitions.c[key] == bindparam(key) for key in sorted(by & {"name", "kind"}))
+    pairs = select(statuses.c.value, definitions.c.name).join_from(statuses, definitions, true())
+    each = pairs.where(*named).distinct().subquery("pairs")
+    matching = (found.c.status == each.c.value) & (found.c.name == each.c.name)
+    return gathered(
+        each, _newest(select(found.c.id).where(matching, *_of_kind(found, by)), found.c.id)
     )
+
+
+def _of_kind(table: Any, by: frozenset[str]) -> list[Any]:
+    revisions = select(definitions.c.revision).where(definitions.c.kind == bindparam("kind"))
+    return [table.c.revision.in_(revisions.correlate(None))] if "kind" in by else []
 
 
 @Query

@@ -51,9 +51,8 @@ def upgrade() -> None:
         sa.Column("finished_at", sa.Double),
         sqlite_with_rowid=False,
     )
-    _index("queuety_runs_name", "queuety_runs", ["name", "id"])
     _index("queuety_runs_parent", "queuety_runs", ["parent_id"], "parent_id IS NOT NULL")
-    _index("queuety_runs_status", "queuety_runs", ["status", "id"])
+    _index("queuety_runs_status", "queuety_runs", ["status", "name", "id"])
     op.create_table(
         "queuety_keys",
         sa.Column("digest", Key, primary_key=True),
