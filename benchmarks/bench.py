@@ -93,11 +93,15 @@ class Bench:
     def wait(self, first: str, every: float = 0.2, meanwhile: Callable[[], object] = bool) -> None:
         """Until that run and all later ones have ended. Ids sort by time."""
         live = """
-            SELECT 1 FROM queuety_runs WHERE status IN ('running', 'waiting') AND id >= :first
-            AND name IN (SELECT name FROM queuety_names)
+            SELECT 1 FROM queuety_names AS named WHERE (
+                SELECT id FROM queuety_runs WHERE status = :status AND name = named.name
+                AND id >= :first ORDER BY status, name, id LIMIT 1
+            ) IS NOT NULL
         """
         deadline = time.monotonic() + _PATIENCE
-        while self.sql(f"{live} LIMIT 1", first=first):
+        while any(
+            self.sql(live, first=first, status=each) for each in ("running", "waiting", "running")
+        ):
             if time.monotonic() > deadline:
                 raise SystemExit(f"The work was not done after {_PATIENCE} seconds.")
             check("the worker's exit status", self._worker.poll(), None)
