@@ -62,7 +62,7 @@ class Claims:
         self.room -= 1
         return row
 
-    def take_waiting(self, empty_handed: bool) -> None:
+    def take_waiting(self, empty_handed: bool, slots: int) -> None:
         """A task that must run alone goes first, and only to a worker that holds no other."""
         heads = sorted(
             (head, line) for line, head in self.survey.heads.items() if self.serves(line)
@@ -76,6 +76,8 @@ class Claims:
         if rows:
             self.room = 0
         elif heads:
+            if self.jobs and heads[0][0][0] > min(job.row.priority for job in self.jobs):
+                self.room = min(self.room, slots)  # more would slow the more urgent runs down
             for lowest in range(heads[0][0][0] if len(heads) > 1 else _LOWEST, _LOWEST + 1):
                 for (priority, _), line in heads:
                     if priority <= lowest and self.room > 0:

@@ -60,6 +60,7 @@ class Commit:
     rules: Rules
     serves: Callable[[str], bool]
     room: int
+    slots: int
     empty_handed: bool
 
     def __post_init__(self) -> None:
@@ -247,7 +248,7 @@ class Commit:
         unparked = self.permits.unpark(self.lanes)
         for head in unparked:
             self.survey.add_head(*head)
-        self.claims.take_waiting(self.empty_handed)
+        self.claims.take_waiting(self.empty_handed, self.slots)
         entered = {job.row.lane for job in self.claims.jobs if job.row.lane is not None}
         if later := self.permits.unpark(entered - self.lanes):
             self.again = True

@@ -188,7 +188,15 @@ class Worker:
         hand, rules, serves = self.hand, self._lookout.rules, self._lookout.serves
         empty_handed = not (hand.jobs or self._overlap.commit)
         commit = Commit(
-            self._host, self._cache, hand.agenda, found, rules, serves, room, empty_handed
+            self._host,
+            self._cache,
+            hand.agenda,
+            found,
+            rules,
+            serves,
+            room,
+            hand.concurrency,
+            empty_handed,
         )
         if not (self.is_stopping or self._closing or room <= 0):
             self._overlap.share(commit)
