@@ -92,16 +92,10 @@ class Bench:
 
     def wait(self, first: str, every: float = 0.2, meanwhile: Callable[[], object] = bool) -> None:
         """Until that run and all later ones have ended. Ids sort by time."""
-        live = """
-            SELECT 1 FROM queuety_names AS named WHERE (
-                SELECT id FROM queuety_runs WHERE status = :status AND name = named.name
-                AND id >= :first ORDER BY status, name, id LIMIT 1
-            ) IS NOT NULL
-        """
+        live = "SELECT id FROM queuety_runs WHERE id >= :first AND finished_at IS NULL ORDER BY id"
         deadline = time.monotonic() + _PATIENCE
-        while any(
-            self.sql(live, first=first, status=each) for each in ("running", "waiting", "running")
-        ):
+        while oldest := self.sql(f"{live} LIMIT 1", first=first):
+            first = oldest[0][0]
             if time.monotonic() > deadline:
                 raise SystemExit(f"The work was not done after {_PATIENCE} seconds.")
             check("the worker's exit status", self._worker.poll(), None)

@@ -1,5 +1,6 @@
 """The cost laws: what is already in the database doesn't slow what comes next."""
 
+import os
 from collections.abc import Iterator
 from functools import partial
 from statistics import median
@@ -35,6 +36,10 @@ def full_database(setting: Setting) -> Iterator[Figure]:
             bench.sql(_NUMBERS + copy, count=finished, id=run)
         bench.q.dispatch_many("events", [{}] * live)
         bench.q.dispatch_many("job", [{}] * live, priority="low")
+        if bench.db.startswith("postgresql"):  # as on a database that grew over time
+            bench.sql("VACUUM")
+            bench.sql("CHECKPOINT")
+        os.sync()
         what = f"chain beside {finished:,} finished, {live:,} waiting and {live:,} queued runs"
         yield ratio(what, chain(bench, n), empty_rate, "steps/s", least=0.8)
         for verb, after in _reading_times(bench, run).items():
