@@ -58,6 +58,7 @@ def end(
 
 
 def settled(run: Run) -> None:
+    run.position.frozen_busy = run.position.busy
     run.position.compensated = bool(run.position.undo) and compensation.is_allowed(run)
     compensate(run)
 

@@ -107,6 +107,7 @@ class Position(Struct, Generic[F], omit_defaults=True):
     runnable: list[str] = []  # strands with a pending step; the last goes first
     timers: dict[int, Timer] = {}
     busy: int = 0  # frames with work for a worker, as against waits
+    frozen_busy: int = 0  # how many of those are frozen, while the run cleans up
     shelves: int = 0  # made so far
     inbox: Pile | None = None
     watchers: Pile | None = None

@@ -105,7 +105,8 @@ class Run:
             return position.ending or "completed"
         if position.paused:
             return "paused"
-        working = position.busy or position.runnable or position.phase == "settling"
+        busy = position.busy > (position.frozen_busy if position.ending else 0)
+        working = busy or position.runnable or position.phase == "settling"
         return "running" if working or self.timer_for("continue") else "waiting"
 
     @property

@@ -199,3 +199,14 @@ def test_a_child_whose_last_handler_outran_the_cancel_is_awaited_and_undone(proj
         project.mark("release")
         assert project.q.wait(run, 60).status == "cancelled"
     assert project.marks("log") == ["effect", "undo slow"]
+
+
+def test_a_run_whose_cleanup_waits_is_waiting_though_it_has_frozen_tasks(local_project):
+    local_project.apply(
+        "{workflow: w, steps: [{call: app:slow}], finally: [{wait_for: go}, {call: app:count}]}",
+        SAGA,
+    )
+    run = local_project.q.dispatch("w")
+    assert local_project.q.cancel(run).status == "waiting"
+    local_project.q.send(run, "go")
+    assert local_project.q.status(run).status == "running"

@@ -154,3 +154,25 @@ def test_a_worker_that_cannot_import_a_handler_leaves_the_task_for_one_that_can(
     assert project.q.status().queues[0].missing_handlers == [f"{project.module}:after"]
     project.drain()
     assert project.q.status(run).status == "completed"
+
+
+def test_a_worker_killed_halfway_through_a_fan_out_repeats_only_what_was_in_flight(project):
+    project.apply(
+        "{workflow: w, steps: [{for_each: range(600), steps: [{call: app:item}], save_as: out}]}",
+        """
+        def item(index):
+            mark("items", index)
+            if index >= 300:
+                mark("held", os.getpid())
+                hold_until("release")
+            return index
+        """,
+    )
+    run = project.q.dispatch("w")
+    project.spawn("work", "--concurrency", 4)
+    eventually(lambda: len(project.marks("held")) == 4)
+    eventually(lambda: project.q.status(run).waiting_for[0].done == 300)
+    os.kill(project.marks("held")[0], signal.SIGKILL)
+    project.mark("release")
+    assert project.q.wait(run, 60).state["out"] == list(range(600))
+    assert sorted(project.marks("items")) == sorted([*range(600), *range(300, 304)])
