@@ -15,6 +15,7 @@ from queuety.store.queries import tasks
 from queuety.store.transaction import Transaction
 from queuety.times import iso
 from queuety.turn import catalog
+from queuety.turn.loading import Reader
 from queuety.turn.names import label, split_line, task_id
 from queuety.values import JsonObject, copy, loads
 from queuety.worker.rules import PAUSED
@@ -23,12 +24,16 @@ _TASKS_READ = 1000
 
 
 def summary(run: Run) -> RunSummary:
-    return RunSummary(**_fields(run))
+    return RunSummary(**_fields(run), waiting_for=list(map(Record, waiting_for(run))))
 
 
 def status(transaction: Transaction, run: Run) -> RunStatus:
     fields = {**_fields(run), "waiting_for": waits(transaction, run)}
     return RunStatus(**fields, state=copy(dict(state_of(run))), output=output_of(run))
+
+
+def read_status(transaction: Transaction, reference: str) -> RunStatus:
+    return status(transaction, Reader(transaction).get(reference))
 
 
 def waits(transaction: Transaction, run: Run) -> list[Record]:
@@ -56,7 +61,6 @@ def _fields(run: Run) -> dict[str, Any]:
         "revision": catalog.revisions[definition],
         "idempotency_key": origin.key,
         "parent_id": origin.parent_id,
-        "waiting_for": [Record(wait) for wait in waiting_for(run)],
         "created_at": iso(origin.created_at),
         "finished_at": None if position.finished_at is None else iso(position.finished_at),
         "current_state": state,

@@ -43,7 +43,7 @@ class Inspecting(Operating):
         """One run; or, without one, the queues, the workers and the counts."""
         if run is None:
             return self.overview()
-        return self.database.read(lambda tx: describing.status(tx, Reader(tx).get(run)))
+        return self.database.read(lambda tx: describing.read_status(tx, run))
 
     def wait(self, run: str, timeout: float | None = None) -> RunStatus:
         """Return the run once it has ended, however it ended."""

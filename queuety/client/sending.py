@@ -6,7 +6,7 @@ from queuety.client.base import Base
 from queuety.client.polling import ticks
 from queuety.client.results import Sent
 from queuety.definitions.model import Machine
-from queuety.engine.events import check_event, verdict
+from queuety.engine.events import verdict
 from queuety.engine.inputs import AnyInput, Event
 from queuety.engine.invocation import Invocation, invocation
 from queuety.engine.machine import GUARD
@@ -18,6 +18,7 @@ from queuety.store.transaction import Transaction
 from queuety.turn.loading import Reader
 from queuety.turn.starting import check_size, checked_json, checked_key
 from queuety.turn.turn import Turn
+from queuety.turn.world import check_recipient
 from queuety.turn.writing import TaskRow, letter
 from queuety.values import JsonObject
 
@@ -83,9 +84,7 @@ def _post(transaction: Transaction, reference: str, event: Event) -> Sent:
     """In the application's transaction nothing is locked: a worker decides after the commit."""
     run = Reader(transaction).get(reference)
     check_size(run.definition, event.payload)
-    check_event(run.definition, event.event, event.payload)
-    if run.status in runs.ENDED:
-        raise EventRefused(f"Run {run.id} has ended as {run.status}, and takes no events.")
+    check_recipient(run.id, run.definition, run.status, event.event, event.payload)
     transaction.write([(runs.post, [letter(run.id, event, transaction.now())])], wake=True)
     return Sent("held", run.position.machine.state if run.position.machine else None, run.id)
 

@@ -15,7 +15,7 @@ from queuety.engine.run import Run
 from queuety.errors import InvalidInput, Refused
 from queuety.store.queries.runs import LIVE
 from queuety.store.transaction import Transaction
-from queuety.turn.loading import Reader, no_such_run
+from queuety.turn.loading import no_such_run
 from queuety.turn.turn import Turn
 
 Command = Cancel | Retry | Pause | Resume
@@ -82,7 +82,7 @@ class Steering(Base):
             raise InvalidInput("Give runs, or else a filter: a name, a kind or a status.")
         if isinstance(runs, str):
             (changed,) = self._command(command, [runs], strict=True)
-            return self.database.read(lambda tx: describing.status(tx, Reader(tx).get(changed.id)))
+            return self.database.read(lambda tx: describing.read_status(tx, changed.id))
         if runs is not None:
             return self._command(command, list(runs), strict=True)
         done: list[RunSummary] = []

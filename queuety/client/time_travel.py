@@ -13,7 +13,6 @@ from queuety.engine.relatives import awaited_children
 from queuety.engine.replay import replay
 from queuety.engine.run import Halt, Run
 from queuety.store.queries import runs, tasks
-from queuety.turn.loading import Reader
 from queuety.turn.names import split_task_id
 from queuety.turn.turn import Turn
 from queuety.values import JsonObject
@@ -23,7 +22,7 @@ class TimeTravel(Steering):
     def rewind(self, run: str, entry: int | str) -> RunStatus:
         """Take a run back to just after an entry, and let it go on. Nothing is undone or erased."""
         id = self._change(lambda turn: _rewind(turn, turn.lock_one(run), entry))
-        return self.database.read(lambda tx: describing.status(tx, Reader(tx).get(id)))
+        return self.database.read(lambda tx: describing.read_status(tx, id))
 
     def fork(self, run: str, entry: int | str | None = None) -> str:
         """Start a copy of a run as it was just after an entry, or as it is. Returns its id."""

@@ -45,6 +45,11 @@ def task_id(run_id: str, ticket: int) -> str:
     return f"{run_id}:{ticket:08d}"  # padded, so that ids sort as tickets do
 
 
+def run_of(task: str) -> str:
+    """The run's id that a task's id begins with."""
+    return task[:36]
+
+
 def split_task_id(id: str) -> tuple[str, int]:
     run_id, _, ticket = id.partition(":")
     return run_id, int(ticket)

@@ -91,9 +91,7 @@ class World(Reader):
             definition, status = catalog.definition(self.transaction, row[2]), row[1]
         else:
             raise no_such_run(target)
-        check_event(definition, event, payload)
-        if status in queries.ENDED:
-            raise EventRefused(f"Run {id} has ended as {status}, and takes no events.")
+        check_recipient(id, definition, status, event, payload)
         return id
 
     def existing(self, targets: list[str]) -> list[str]:
@@ -138,6 +136,15 @@ class World(Reader):
         if self._children > _CHILDREN_BEGUN_PER_TURN:
             start.not_before = max(start.not_before or 0, self.now + 0.001)
         self._unstarted.append((self._create(definition, start), start))
+
+
+def check_recipient(
+    id: str, definition: Definition, status: str, event: str, payload: Json
+) -> None:
+    """What can be checked of an event that goes by mail, without locking its run."""
+    check_event(definition, event, payload)
+    if status in queries.ENDED:
+        raise EventRefused(f"Run {id} has ended as {status}, and takes no events.")
 
 
 def decision_key(run: Run, signal: Signal) -> tuple[str, bytes]:

@@ -9,7 +9,7 @@ from queuety.store.queries import runs, tasks
 from queuety.store.statements import Batch
 from queuety.store.transaction import Transaction
 from queuety.turn import catalog
-from queuety.turn.names import ALONE, key_digest, label, line_of, new_run_id, task_id
+from queuety.turn.names import ALONE, key_digest, label, line_of, new_run_id, run_of, task_id
 from queuety.values import dumps
 
 LANE_TIMER = "lane:"
@@ -90,7 +90,7 @@ class Writer:
         halts = {run.id: run.halt for run in changed if run.halt}
         if halts:
             for (id,) in self.transaction.all(tasks.ids_of_runs, ids=list(halts)):
-                levels[id] = halts[id.partition(":")[0]]
+                levels[id] = halts[run_of(id)]
         for run in changed:
             for ticket in run.cancelled:
                 levels[task_id(run.id, ticket)] = Halt.CANCEL

@@ -15,7 +15,7 @@ from queuety.store.database import Conflict
 from queuety.store.queries import notes, tasks, workers
 from queuety.store.statements import Batch
 from queuety.store.transaction import Transaction
-from queuety.turn.names import is_run_id, split_task_id
+from queuety.turn.names import is_run_id, run_of, split_task_id
 from queuety.turn.turn import Happenings, Turn, in_time_order
 from queuety.turn.world import KeyTaken
 from queuety.turn.writing import LANE_TIMER, TaskRow
@@ -120,10 +120,10 @@ class Commit:
 
     def _runs_involved(self) -> set[str]:
         survey = self.survey
-        ids = {each.task[:36] for each in self.agenda.reports}
-        ids.update(job.row.id[:36] for job in self.agenda.notes)
+        ids = {run_of(each.task) for each in self.agenda.reports}
+        ids.update(run_of(job.row.id) for job in self.agenda.notes)
         others = [*survey.timers, *survey.mail, *(task for task, _, _ in survey.orphans)]
-        return ids.union(id[:36] for id in others if is_run_id(id[:36]))
+        return ids.union(run_of(id) for id in others if is_run_id(run_of(id)))
 
     def _notes(self, transaction: Transaction) -> list[NoteRow]:
         """Like a result, a note counts only from the worker that holds the task."""
@@ -182,7 +182,7 @@ class Commit:
     def _results(self, turn: Turn, reports: list[Report]) -> Happenings:
         found: list[tuple[Run, AnyInput]] = []
         for task, result, job, _ in reports:
-            if result is not None and (run := turn.runs.get(task[:36])):
+            if result is not None and (run := turn.runs.get(run_of(task))):
                 if job:
                     self.claims.since[run.id] = job.since
                 found.append((run, result))
@@ -197,7 +197,7 @@ class Commit:
         ):
             if id.startswith(LANE_TIMER):
                 self.lanes.add(lane)
-            elif run := turn.runs.get(id[:36]):
+            elif run := turn.runs.get(run_of(id)):
                 found.append((run, Woke(of=split_task_id(id)[1], strand=strand, at=due)))
         return found
 

@@ -112,7 +112,7 @@ class Hand:
                 self.hand_back(self.slots.take_back())
             soonest = now + HORIZON / 2
         for job in list(self._timed):
-            due = (job.started_at or now) + (job.invocation.call.policy.timeout or 0)
+            due = _deadline(job, now)
             if job.started_at and due <= now:
                 self._time_out(job)
             else:
@@ -121,10 +121,7 @@ class Hand:
 
     def next_deadline(self) -> float:
         now = time()
-        return min(
-            ((j.started_at or now) + (j.invocation.call.policy.timeout or 0) for j in self._timed),
-            default=inf,
-        )
+        return min((_deadline(job, now) for job in self._timed), default=inf)
 
     def is_stuck(self) -> bool:
         return any(time() - since >= STUCK_AFTER for _, since in self.ghosts.values())
@@ -197,16 +194,17 @@ class Hand:
         if not self._finished:
             return
         mean = max(self._busy_seconds / self._finished, 1e-6)
-        wait = self._longest_wait
-        wanted = (
-            self.ahead * 4 + 16
-            if wait < HORIZON / 2
-            else self.ahead
-            if wait < HORIZON
-            else self.ahead // 2
-        )
+        if self._longest_wait < HORIZON / 2:
+            wanted = self.ahead * 4 + 16
+        else:
+            wanted = self.ahead if self._longest_wait < HORIZON else self.ahead // 2
         self.ahead = int(min(wanted, self.concurrency * HORIZON / mean, MOST_AHEAD))
         self._finished, self._busy_seconds, self._longest_wait = 0, 0.0, 0.0
+
+
+def _deadline(job: Job, now: float) -> float:
+    """For a job that has yet to start, the earliest that it could be."""
+    return (job.started_at or now) + (job.invocation.call.policy.timeout or 0)
 
 
 def _interrupted(job: Job) -> Lost:

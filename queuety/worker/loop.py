@@ -17,7 +17,7 @@ from queuety.store.database import Database
 from queuety.store.queries import tasks
 from queuety.times import iso
 from queuety.turn import schedules
-from queuety.turn.names import ALONE, split_line, split_task_id
+from queuety.turn.names import ALONE, run_of, split_line, split_task_id
 from queuety.worker.capture import capturing_logs
 from queuety.worker.claims import BATCH_BYTES
 from queuety.worker.commit import Agenda, Commit, Report
@@ -223,7 +223,7 @@ class Worker:
         self._lookout.learn_from(commit)
         self._cache.update(claims.runs)
         if len(self._cache) > 2 * (len(hand.jobs) + len(hand.agenda.reports)):
-            held = {id[:36] for id in (*hand.jobs, *(each.task for each in hand.agenda.reports))}
+            held = {run_of(id) for id in (*hand.jobs, *(each.task for each in hand.agenda.reports))}
             self._cache = {id: run for id, run in self._cache.items() if id in held}
         commit.tell()
         claims.turn.close()

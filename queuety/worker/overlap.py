@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from queuety.engine.inputs import Succeeded
 from queuety.store.database import Database
+from queuety.turn.names import run_of
 from queuety.worker.commit import Agenda, Commit, Report
 from queuety.worker.survey import Survey
 
@@ -36,10 +37,12 @@ class Overlap:
         rest: list[Report] = []
         for each in agenda.reports:
             plain = type(each.result) is Succeeded and each.job not in agenda.notes
-            (ours if plain and each.task[35] < "8" else rest).append(each)  # ids end at random
+            (ours if plain and run_of(each.task)[-1] < "8" else rest).append(
+                each
+            )  # ids end at random
         if min(len(ours), len(rest)) < _WORTH_SPLITTING:
             return
-        ids = {each.task[:36] for each in ours}
+        ids = {run_of(each.task) for each in ours}
         cache = {id: run for id in ids if (run := whole.cache.pop(id, None))}
         survey = Survey(heads=dict(whole.survey.heads), family=whole.survey.family)
         room = whole.room // 2
