@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from queuety.definitions.build_steps import StepBuilder, expression, fields, place
+from queuety.definitions.build_steps import Place, StepBuilder, expression, fields
 from queuety.definitions.canonical import digest, kind_of
+from queuety.definitions.ids import transition_ids
 from queuety.definitions.model import (
     Budget,
     Limits,
@@ -76,9 +77,9 @@ def _shared(document: JsonObject) -> dict[str, Any]:
 def _workflow(document: JsonObject, builder: StepBuilder) -> dict[str, Any]:
     schedules = _one_or_many(document.get("schedule", []), ("schedule",))
     return {
-        "body": builder.block(document, "steps", ()),
-        "on_failure": builder.block(document, "on_failure", ()),
-        "finally_": builder.block(document, "finally", ()),
+        "body": builder.block(document, "steps", Place()),
+        "on_failure": builder.block(document, "on_failure", Place()),
+        "finally_": builder.block(document, "finally", Place()),
         "schedules": tuple(_schedule(source, at) for source, at in schedules),
         **fields(document, "compensate_on_failure", deadline=parse_duration),
     }
@@ -109,42 +110,48 @@ class _MachineBuilder:
         return {
             "initial": self.document["initial"],
             "states": {name: self._state(name, source) for name, source in states.items()},
-            "on": self._on(self.document, ()),
-            "after": self._choices(self.document, "after", ()),
+            "on": self._on(self.document, Place()),
+            "after": self._under(self.document, "after", Place()),
         }
 
     def _state(self, name: str, source: JsonObject) -> State:
-        at = ("states", name)
+        at = Place().under("states").named(name)
         return State(
-            location=at,
+            location=at.location,
             name=name,
             action=self.steps.action(source, at),
             on=self._on(source, at),
-            on_done=self._choices(source, "on_done", at),
-            on_error=self._choices(source, "on_error", at),
-            after=self._choices(source, "after", at),
+            on_done=self._under(source, "on_done", at),
+            on_error=self._under(source, "on_error", at),
+            after=self._under(source, "after", at),
             **fields(source, "terminal", defer=frozenset),
         )
 
-    def _on(self, owner: JsonObject, at: Location) -> dict[str, tuple[Transition, ...]]:
-        events = owner.get("on", {})
-        return {event: self._choices(events, event, (*at, "on")) for event in events}
+    def _on(self, owner: JsonObject, at: Place) -> dict[str, tuple[Transition, ...]]:
+        events, at = owner.get("on", {}), at.under("on")
+        return {event: self._choices(value, at.named(event)) for event, value in events.items()}
 
-    def _choices(self, owner: JsonObject, key: str, at: Location) -> tuple[Transition, ...]:
+    def _under(self, owner: JsonObject, key: str, at: Place) -> tuple[Transition, ...]:
+        return self._choices(owner.get(key, []), at.under(key))
+
+    def _choices(self, value: Json, at: Place) -> tuple[Transition, ...]:
+        written = list(_one_or_many(value, at.location))
+        sources = [{"to": each} if isinstance(each, str) else each for each, _ in written]
         return tuple(
-            self._transition({"to": source} if isinstance(source, str) else source, location)
-            for source, location in _one_or_many(owner.get(key, []), (*at, key))
+            self._transition(sources[index], Place(written[index][1], id))
+            for index, id in enumerate(transition_ids(at.id, sources))
         )
 
-    def _transition(self, source: JsonObject, at: Location) -> Transition:
+    def _transition(self, source: JsonObject, at: Place) -> Transition:
+        is_top_level = at.location[0] == "on"
         ends_run = "terminal" in self.document["states"].get(source.get("to"), {})
         return Transition(
-            **place(at),
+            **at.fields(),
             **fields(source, "to", "save_as"),
             condition=expression(source, "if", bare=True),
             guard=self.steps.guard(source, at),
             values=expression(source, "set"),
             steps=self.steps.block(source, "steps", at),
             delay=expression(source, "delay"),
-            interrupt=source.get("interrupt", "delay" in source or (at[0] == "on" and ends_run)),
+            interrupt=source.get("interrupt", "delay" in source or (is_top_level and ends_run)),
         )

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from queuety.definitions import steps
 from queuety.definitions.expressions import Expression
+from queuety.definitions.ids import escape, step_ids
 from queuety.definitions.steps import PRIORITIES, Call, Location, Need, Policy, Step, Steps
 from queuety.times import parse_duration
 from queuety.values import Json, JsonObject, path_text
@@ -14,9 +15,9 @@ from queuety.values import Json, JsonObject, path_text
 STEP_TYPES: dict[str, type[Step]] = {
     step.kind: step
     for step in (
-        *(steps.Call, steps.Set, steps.Unset, steps.Switch, steps.Parallel, steps.ForEach),
-        *(steps.Repeat, steps.Delay, steps.WaitFor, steps.Child, steps.Start, steps.WaitForRuns),
-        *(steps.Send, steps.Stop, steps.Fail, steps.Steps),
+        *(steps.Call, steps.Set, steps.Append, steps.Unset, steps.Switch, steps.Parallel),
+        *(steps.ForEach, steps.Repeat, steps.Delay, steps.WaitFor, steps.Child, steps.Start),
+        *(steps.WaitForRuns, steps.Send, steps.Stop, steps.Fail, steps.Steps),
     )
 }
 
@@ -30,8 +31,24 @@ def step_name(step: JsonObject) -> str:
     return str(step.get("name", default))
 
 
-def place(location: Location) -> dict[str, Any]:
-    return {"location": location, "path": path_text(location).removeprefix(".")}
+@dataclass(frozen=True)
+class Place:
+    """Where a part of a document stands: by position, and by stable id. The default is the top."""
+
+    location: Location = ()
+    id: str = ""
+
+    def under(self, key: str) -> "Place":
+        """The place of a key of the language."""
+        return Place((*self.location, key), f"{self.id}/{key}" if self.id else key)
+
+    def named(self, name: str) -> "Place":
+        """The place of a key that the author chose: a state or an event."""
+        return Place((*self.location, name), f"{self.id}/{escape(name)}")
+
+    def fields(self) -> dict[str, Any]:
+        path = path_text(self.location).removeprefix(".")
+        return {"location": self.location, "path": path, "id": self.id}
 
 
 def fields(source: JsonObject, *same: str, **readers: Callable[[Json], Any]) -> dict[str, Any]:
@@ -63,31 +80,36 @@ class StepBuilder:
     defaults: JsonObject
     configs: Mapping[str, JsonObject]
 
-    def block(self, owner: JsonObject, key: str, at: Location) -> Steps | None:
+    def block(self, owner: JsonObject, key: str, at: Place) -> Steps | None:
         """The bare list of steps under a key, as one step."""
         if key not in owner:
             return None
-        return Steps(**place((*at, key)), name=key, steps=self._steps(owner, key, at))
+        at = at.under(key)
+        return Steps(**at.fields(), name=key, steps=self._steps(owner[key], at))
 
-    def action(self, state: JsonObject, at: Location) -> Step | None:
-        match state.get("action"):
-            case str(handler):
-                return self.step({"call": handler}, (*at, "action"))
-            case dict(step):
-                return self.step(step, (*at, "action"))
-        return self.block(state, "action", at)
+    def action(self, state: JsonObject, at: Place) -> Step | None:
+        action = state.get("action")
+        if not isinstance(action, str | dict):
+            return self.block(state, "action", at)
+        source = {"call": action} if isinstance(action, str) else action
+        at = at.under("action")
+        # A lone step has the id that it would have in a list, so steps can be added around it.
+        [id] = step_ids(at.id, [source], [step_name(source)])
+        return self.step(source, Place(at.location, id))
 
-    def guard(self, transition: JsonObject, at: Location) -> Call | None:
+    def guard(self, transition: JsonObject, at: Place) -> Call | None:
         if "guard" not in transition:
             return None
         call = {"call": transition["guard"], "with": transition.get("with", {})}
-        return Call(**place((*at, "guard")), name=step_name(call), **self._call(call, "allows"))
+        return Call(
+            **at.under("guard").fields(), name=step_name(call), **self._call(call, "allows")
+        )
 
-    def step(self, source: JsonObject, at: Location, siblings: Mapping[str, int] = {}) -> Step:
+    def step(self, source: JsonObject, at: Place, siblings: Mapping[str, int] = {}) -> Step:
         kind = step_kind(source) or ""
         needed = (name for name in source.get("depends_on", ()) if name in siblings)
         return STEP_TYPES[kind](
-            **place(at),
+            **at.fields(),
             name=step_name(source),
             condition=expression(source, "if", bare=True),
             catch=self.block(source, "catch", at),
@@ -97,22 +119,23 @@ class StepBuilder:
             **self._own_fields(kind, source, at),
         )
 
-    def _steps(self, owner: JsonObject, key: str, at: Location) -> tuple[Step, ...]:
-        sources: Sequence[JsonObject] = owner[key]
-        names = {step_name(source): index for index, source in enumerate(sources)}
-        siblings = names if key == "parallel" else {}
+    def _steps(self, sources: Sequence[JsonObject], at: Place) -> tuple[Step, ...]:
+        names = [step_name(source) for source in sources]
+        are_branches = at.location[-1] == "parallel"
+        siblings = {name: index for index, name in enumerate(names)} if are_branches else {}
         return tuple(
-            self.step(source, (*at, key, index), siblings) for index, source in enumerate(sources)
+            self.step(sources[index], Place((*at.location, index), id), siblings)
+            for index, id in enumerate(step_ids(at.id, sources, names))
         )
 
-    def _own_fields(self, kind: str, source: JsonObject, at: Location) -> dict[str, Any]:
+    def _own_fields(self, kind: str, source: JsonObject, at: Place) -> dict[str, Any]:
         value = source[kind]
         match kind:
             case "call":
                 return self._call(source, "handle")
             case "steps" | "switch" | "parallel":
                 field = {"steps": "steps", "switch": "cases", "parallel": "branches"}[kind]
-                return {field: self._steps(source, kind, at)}
+                return {field: self._steps(value, Place((*at.location, kind), at.id))}
             case "for_each":
                 return {
                     "items": Expression(value, bare=True),
@@ -153,7 +176,7 @@ def _leaf_fields(kind: str, source: JsonObject) -> dict[str, Any]:
     value, payload = source[kind], Expression(source.get("with", {}))
     timeout = expression(source, "timeout")
     match kind:
-        case "set":
+        case "set" | "append":
             return {"values": Expression(value)}
         case "unset":
             return {"keys": tuple(value)}

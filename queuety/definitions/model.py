@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import ClassVar, Literal
 
 from queuety.definitions.expressions import Expression
+from queuety.definitions.outputs import unread_outputs
 from queuety.definitions.payloads import PayloadSchema
 from queuety.definitions.steps import (
     Call,
@@ -67,6 +68,15 @@ class Definition:
         return {step.path: step for root in self.roots() for step in root.walk()}
 
     @cached_property
+    def steps_by_id(self) -> dict[str, Step]:
+        return {step.id: step for step in self.steps.values()}
+
+    @cached_property
+    def unread_outputs(self) -> frozenset[Step]:
+        """The steps whose output reaches neither the state, the history nor a machine."""
+        return frozenset(step for root in self.roots() for step in unread_outputs(root))
+
+    @cached_property
     def known_events(self) -> frozenset[str]:
         """The events that a run could take at some point."""
         waits = (step for step in self.steps.values() if isinstance(step, WaitFor))
@@ -124,6 +134,7 @@ class Workflow(Definition):
 class Transition:
     location: Location
     path: str
+    id: str  # unique in the definition, and made of the state, the event and the target
     to: str | None = None
     condition: Expression | None = None
     guard: Call | None = None  # its arguments are the transition's `with`
@@ -164,6 +175,10 @@ class Machine(Definition):
         """Every transition, by its path."""
         own = (state.transitions() for state in self.states.values())
         return {each.path: each for some in (*own, *self.on.values(), self.after) for each in some}
+
+    @cached_property
+    def transitions_by_id(self) -> dict[str, Transition]:
+        return {transition.id: transition for transition in self.transitions.values()}
 
     def roots(self) -> Iterator[Step]:
         yield from (state.action for state in self.states.values() if state.action)

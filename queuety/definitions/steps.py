@@ -42,7 +42,8 @@ class Step:
     kind: ClassVar[str]  # its key in YAML
 
     location: Location  # in the document, such as ("steps", 1, "parallel", 0)
-    path: str  # the location as text, unique in the definition; runs store it
+    path: str  # the location as text, such as `steps[1].parallel[0]`
+    id: str  # unique in the definition, and survives edits of other steps; see ids.py
     name: str
     condition: Expression | None = None
     save_as: str | None = None
@@ -102,6 +103,12 @@ class Call(Step):
 class Set(Step):
     kind = "set"
     values: Expression
+
+
+@model
+class Append(Step):
+    kind = "append"
+    values: Expression  # gives the one item to add under each key
 
 
 @model

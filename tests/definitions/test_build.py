@@ -18,7 +18,7 @@ steps:
       - {name: last, delay: 1s, depends_on: [set]}
       - set: {a: "{{ state.a }}"}
     need: any
-  - {for_each: [1, "{{ state.a }}"], as: n, steps: [steps: [unset: [a]]]}
+  - {for_each: [1, "{{ state.a }}"], as: n, steps: [steps: [unset: [a], append: {b: 1}]]}
   - {repeat: [switch: [fail: no]], while: state.a}
   - {wait_for: [a, b], need: 2}
   - workflow: child
