@@ -28,6 +28,7 @@ def edges(text):
     ("steps", "expected"),
     [
         ("{call: m.a}, {steps: [{call: m.b}]}", "start -> a; a -> b; b -> end"),
+        ("{append: {a: 1, b: 2}}", "start -> append to a, b; append to a, b -> end"),
         ("{call: m.a, if: '{{ x }}'}", "start -> if x; if x -yes> a; if x -no> end; a -> end"),
         (
             "{switch: [{if: x, call: m.a}, {call: m.b}]}",

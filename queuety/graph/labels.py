@@ -18,6 +18,8 @@ def summary(step: steps.Step) -> str:
             return step.handler
         case steps.Set() if isinstance(step.values.source, dict):
             return f"set {', '.join(step.values.source)}"
+        case steps.Append():
+            return f"append to {', '.join(step.values.source)}"
         case steps.Unset():
             return f"unset {', '.join(step.keys)}"
         case steps.ForEach():

@@ -175,7 +175,7 @@ _FILTERS: dict[str, Function] = {
     "split": lambda text, *args, **kwargs: _text("split", text).split(*args, **kwargs),
     "fromjson": _from_json,
 }
-del _FILTERS["random"]  # a replayed run must compute the same values
+del _FILTERS["random"]  # each attempt of a step, and its trace, must see the same value
 del _FILTERS["attr"]
 ENVIRONMENT.filters = {name: _eager(function) for name, function in _FILTERS.items()}
 ENVIRONMENT.tests |= {

@@ -1,10 +1,10 @@
 """Checks what the branches of `parallel` and the items of `for_each` write."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from queuety.definitions.expressions import texts
-from queuety.definitions.steps import Call, ForEach, Location, Parallel, Set, Start, Step
+from queuety.definitions.steps import Append, Call, ForEach, Location, Parallel, Set, Start, Step
 from queuety.lint.flow.context import Context
 from queuety.lint.flow.effects import Effect
 from queuety.lint.flow.shapes import ANY, Shape
@@ -12,6 +12,8 @@ from queuety.lint.problems import Findings
 from queuety.values import Json
 
 Writers = Callable[[str], Sequence[Location]]  # the steps that write a key
+
+_WHOLE_STATE = re.compile(r"\{\{.*\bstate\b(?![.\[])", re.DOTALL)
 
 
 def check_branches(step: Parallel, effects: Mapping[int, Effect], findings: Findings) -> None:
@@ -31,12 +33,19 @@ def check_branches(step: Parallel, effects: Mapping[int, Effect], findings: Find
                 line = findings.document.position(rival.location).line
                 message = (
                     f"This branch and the one on line {line} both write {key!r}, and the last to "
-                    "finish wins. Give each its own `save_as`."
+                    f"finish wins. {_advice(key, branch, rival)}"
                 )
                 findings.add("parallel-write", branch.location, message)
                 break
         for key in effect.writes.fields:
             writers.setdefault(key, []).append(index)
+
+
+def _advice(key: str, *branches: Step) -> str:
+    steps = (step for branch in branches for step in branch.walk())
+    if any(isinstance(step, Append) and key in step.values.source for step in steps):
+        return "Each appends to its own copy, so append after the group instead."
+    return "Give each its own `save_as`."
 
 
 def check_output(step: ForEach, output: Shape, context: Context, findings: Findings) -> None:
@@ -56,22 +65,34 @@ def check_output(step: ForEach, output: Shape, context: Context, findings: Findi
 def check_accumulation(
     step: ForEach, writers: Writers, context: Context, findings: Findings
 ) -> bool:
-    """Finds `total: "{{ state.total + item }}"`, where `total` is from outside and goes nowhere."""
+    """Reports items that add to a key of the state in vain, and says whether there were any.
+
+    That is an `append`, or a `set` such as `total: "{{ state.total + item }}"`, whose key nothing
+    else in the item reads.
+    """
     steps, found = list(step.body.walk()), False
     for index, each in enumerate(steps):
-        values = each.values.source if isinstance(each, Set) and not each.save_as else {}
-        for key in (key for key, value in values.items() if _reads(value, key)):
-            inside = (at for at in writers(key) if at[: len(step.location)] == step.location)
-            if set(inside) == {each.location} and not any(
-                _uses(later, key, context, findings) for later in steps[index + 1 :]
-            ):
+        # In a `repeat`, what an `append` adds can also be read by the steps before it.
+        readers = steps if isinstance(each, Append) else steps[index + 1 :]
+        for key in _keys_added_to(each, step, writers):
+            if not any(_uses(reader, key, context, findings) for reader in readers):
                 message = (
                     f"Each item changes only its own copy of state.{key}, so nothing adds up. "
                     "Gather the outputs with `save_as`, and combine them in a later step."
                 )
-                findings.add("item-write", (*each.location, "set", key), message, key=True)
+                findings.add("item-write", (*each.location, each.kind, key), message, key=True)
                 found = True
     return found
+
+
+def _keys_added_to(step: Step, loop: ForEach, writers: Writers) -> Iterator[str]:
+    if isinstance(step, Append):
+        yield from step.values.source
+    elif isinstance(step, Set) and not step.save_as:
+        for key, value in step.values.source.items():
+            inside = {at for at in writers(key) if at[: len(loop.location)] == loop.location}
+            if inside == {step.location} and _reads(value, key):
+                yield key
 
 
 def _reads(value: Json, key: str) -> bool:
@@ -81,7 +102,8 @@ def _reads(value: Json, key: str) -> bool:
 
 
 def _uses(step: Step, key: str, context: Context, findings: Findings) -> bool:
-    if _reads(findings.document.node(step.location).value, key):
+    source = findings.document.node(step.location).value
+    if _reads(source, key) or any(_WHOLE_STATE.search(text) for _, text in texts(source)):
         return True
     if not isinstance(step, Call):
         return False

@@ -8,6 +8,7 @@ from graphlib import CycleError
 from queuety.definitions import steps
 from queuety.definitions.steps import Location, Step
 from queuety.lint.flow import groups, shapes
+from queuety.lint.flow.appends import follow_append
 from queuety.lint.flow.callees import check_send, check_start
 from queuety.lint.flow.calls import check_call
 from queuety.lint.flow.context import ERROR, Context
@@ -62,8 +63,9 @@ class StepFlow:
     def _kept(self, step: Step, effect: Effect) -> Effect:
         output = effect.output
         keeping = saving(step.save_as, output) if step.save_as else merging(output)
-        self.written[step.location] = keeping.writes
-        return effect.then(keeping)
+        total = effect.then(keeping)
+        self.written[step.location] = keeping.writes if step.children() else total.writes
+        return total
 
     def _own(self, step: Step, context: Context) -> Effect:
         match step:
@@ -77,6 +79,8 @@ class StepFlow:
                 return self._for_each(step, context)
             case steps.Repeat():
                 return self._repeat(step, context)
+            case steps.Append():
+                return follow_append(step, context)
             case steps.Unset():
                 return Effect(drops=frozenset(step.keys))
         return Effect(

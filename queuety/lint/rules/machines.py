@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from queuety.definitions.model import Machine, State, Transition
-from queuety.definitions.steps import Location, Send, Set, Start, Step, Unset
+from queuety.definitions.steps import Append, Location, Send, Set, Start, Step, Unset
 from queuety.lint.problems import Findings
 from queuety.lint.spelling import hint
 from queuety.times import is_timestamp, parse_duration
@@ -59,10 +59,10 @@ def _check_targets(machine: Machine, findings: Findings) -> bool:
 
 def _check_committed(steps: Sequence[Step], findings: Findings) -> None:
     for step in steps:
-        if not isinstance(step, Set | Unset | Start | Send):
+        if not isinstance(step, Set | Append | Unset | Start | Send):
             message = (
-                f"A transition's steps commit with it, so they are set, unset, start and send. "
-                f"Move this `{step.kind}` to a state's `action`."
+                "A transition's steps commit with it, so they are set, append, unset, start and "
+                f"send. Move this `{step.kind}` to a state's `action`."
             )
             findings.add("transition-step", step.location, message)
         elif step.compensate:
