@@ -1,13 +1,11 @@
 """Expressions: any JSON value of a definition, whose text may hold templates."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, TypeAlias
 
+from queuety.definitions.templates import Evaluator
+from queuety.definitions.templates import Scope as Scope
 from queuety.values import Json
-
-Scope: TypeAlias = Mapping[str, Any]
-Evaluator: TypeAlias = Callable[[Scope], Any]
 
 
 class Expression:

@@ -15,8 +15,8 @@ from queuety.lint.rules.budgets import check_budgets
 from queuety.lint.rules.declarations import check_declarations
 from queuety.lint.rules.machines import check_machine
 from queuety.lint.rules.references import family
-from queuety.lint.rules.scenarios import check_scenario
 from queuety.lint.rules.steps import check_steps
+from queuety.lint.scenarios import check_scenario
 from queuety.lint.sources import Sources
 
 

@@ -6,7 +6,7 @@ from typing import TypeGuard
 
 from jinja2 import nodes
 
-from queuety.definitions.expressions import Evaluator, Scope
+from queuety.definitions.templates import Evaluator, Scope
 from queuety.definitions.templates.library import NOTHING, present
 from queuety.definitions.templates.syntax import parse
 from queuety.definitions.templates.text import renderer

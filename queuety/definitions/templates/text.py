@@ -7,8 +7,7 @@ from typing import Any, TypeAlias
 from jinja2 import StrictUndefined, nodes
 from jinja2.runtime import LoopContext
 
-from queuety.definitions.expressions import Evaluator, Scope
-from queuety.definitions.templates import bounds
+from queuety.definitions.templates import Evaluator, Scope, bounds
 from queuety.definitions.templates.values import BLOCK_TEXT, text_of, value_of
 from queuety.errors import ExpressionError
 

@@ -8,8 +8,7 @@ from typing import Any
 
 from jinja2 import StrictUndefined, Undefined, UndefinedError, nodes
 
-from queuety.definitions.expressions import Evaluator, Scope
-from queuety.definitions.templates import arithmetic, bounds, library, ordering
+from queuety.definitions.templates import Evaluator, Scope, arithmetic, bounds, library, ordering
 from queuety.definitions.templates.library import ENVIRONMENT, FIELDS, NOTHING, find, present
 from queuety.definitions.templates.syntax import accessor, spell
 from queuety.definitions.templates.wording import describe

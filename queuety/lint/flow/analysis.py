@@ -10,13 +10,13 @@ from typing import NamedTuple
 from queuety.definitions.model import Definition, Machine, Workflow
 from queuety.definitions.steps import ForEach, Location, Stop, Unset
 from queuety.lint.flow.context import ERROR, Context
-from queuety.lint.flow.json_schemas import shape_of_payload
 from queuety.lint.flow.machines import MachineFlow
-from queuety.lint.flow.shapes import MAPPING, NULL, Shape, either, overlay
 from queuety.lint.flow.steps import StepFlow
 from queuety.lint.flow.templates import check
+from queuety.lint.json_schemas import shape_of_payload
 from queuety.lint.problems import Findings
 from queuety.lint.project import Project
+from queuety.lint.shapes import MAPPING, NULL, Shape, either, overlay
 
 _GENERATIONS = 3  # how far down children's outputs are followed; this also ends recursion
 

@@ -14,9 +14,9 @@ from uuid import UUID
 from queuety.definitions.payloads import PayloadSchema
 from queuety.errors import NotJson
 from queuety.handlers.hints import field_types
-from queuety.lint.flow import shapes
-from queuety.lint.flow.json_schemas import shape_of_constant, shape_of_schema
-from queuety.lint.flow.shapes import ANY, Form, Others, Shape, either
+from queuety.lint import shapes
+from queuety.lint.json_schemas import shape_of_constant, shape_of_schema
+from queuety.lint.shapes import ANY, Form, Others, Shape, either
 from queuety.values import to_json
 
 _PLAIN: tuple[tuple[type | tuple[type, ...], Shape], ...] = (

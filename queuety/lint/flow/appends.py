@@ -3,9 +3,9 @@
 from queuety.definitions.steps import Append, Unset
 from queuety.lint.flow.context import Context
 from queuety.lint.flow.effects import Effect
-from queuety.lint.flow.shapes import NOTHING, Shape, either, list_of, mapping
 from queuety.lint.flow.templates import check
 from queuety.lint.problems import Findings
+from queuety.lint.shapes import NOTHING, Shape, either, list_of, mapping
 from queuety.values import path_text
 
 

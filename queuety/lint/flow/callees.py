@@ -6,11 +6,11 @@ from queuety.definitions.payloads import PayloadSchema
 from queuety.definitions.steps import Child, Send, Start
 from queuety.lint.flow import templates
 from queuety.lint.flow.context import Context
-from queuety.lint.flow.json_schemas import shape_of_payload
-from queuety.lint.flow.shapes import MAPPING, TEXT, Shape, mapping, misfit
+from queuety.lint.json_schemas import shape_of_payload
 from queuety.lint.problems import Findings
 from queuety.lint.rules.payloads import check_payload
 from queuety.lint.rules.references import check_reference
+from queuety.lint.shapes import MAPPING, TEXT, Shape, mapping, misfit
 from queuety.lint.spelling import hint
 
 

@@ -9,10 +9,10 @@ from queuety.lint.flow import templates
 from queuety.lint.flow.annotations import shape_of_annotation
 from queuety.lint.flow.context import Context
 from queuety.lint.flow.names import absence
-from queuety.lint.flow.shapes import ANY, MAPPING, NOTHING, NULL, Shape, either, misfit
 from queuety.lint.handlers import handler_location
 from queuety.lint.problems import Findings
 from queuety.lint.rules.budgets import origin
+from queuety.lint.shapes import ANY, MAPPING, NOTHING, NULL, Shape, either, misfit
 from queuety.lint.spelling import hint
 
 

@@ -8,8 +8,10 @@ from dataclasses import dataclass, field, replace
 from queuety.definitions.model import Definition
 from queuety.definitions.steps import Location
 from queuety.definitions.templates.reads import Read
-from queuety.lint.flow.json_schemas import shape_of_payload
-from queuety.lint.flow.shapes import (
+from queuety.lint.json_schemas import shape_of_payload
+from queuety.lint.problems import Findings
+from queuety.lint.project import Project
+from queuety.lint.shapes import (
     ANY,
     EMPTY,
     MAPPING,
@@ -20,8 +22,6 @@ from queuety.lint.flow.shapes import (
     mapping,
     overlay,
 )
-from queuety.lint.problems import Findings
-from queuety.lint.project import Project
 
 _TEXT_OR_NULL = either(TEXT, NULL)
 _RUN = mapping(

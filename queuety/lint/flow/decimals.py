@@ -9,7 +9,7 @@ from queuety.definitions.templates.numerals import is_numeral
 from queuety.definitions.templates.syntax import spell
 from queuety.lint.flow.context import Context
 from queuety.lint.flow.inference import infer, picked_item
-from queuety.lint.flow.shapes import Form, Shape
+from queuety.lint.shapes import Form, Shape
 
 _EQUALITY = ("eq", "ne", "==", "!=", "equalto")
 _MEMBERSHIP = ("in", "notin")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from queuety.lint.flow.shapes import EMPTY, MAPPING, NULL, Shape, either, mapping, overlay
+from queuety.lint.shapes import EMPTY, MAPPING, NULL, Shape, either, mapping, overlay
 
 
 @dataclass(frozen=True)

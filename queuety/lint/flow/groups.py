@@ -7,8 +7,8 @@ from queuety.definitions.expressions import texts
 from queuety.definitions.steps import Append, Call, ForEach, Location, Parallel, Set, Start, Step
 from queuety.lint.flow.context import Context
 from queuety.lint.flow.effects import Effect
-from queuety.lint.flow.shapes import ANY, Shape
 from queuety.lint.problems import Findings
+from queuety.lint.shapes import ANY, Shape
 from queuety.values import Json
 
 Writers = Callable[[str], Sequence[Location]]  # the steps that write a key

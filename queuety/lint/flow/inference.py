@@ -5,10 +5,10 @@ from functools import reduce
 from jinja2 import nodes
 
 from queuety.definitions.templates.values import DEFAULT_FILTERS
-from queuety.lint.flow import shapes
+from queuety.lint import shapes
 from queuety.lint.flow.context import Context
-from queuety.lint.flow.json_schemas import shape_of_constant
-from queuety.lint.flow.shapes import (
+from queuety.lint.json_schemas import shape_of_constant
+from queuety.lint.shapes import (
     ANY,
     DECIMAL,
     INTEGER,

@@ -9,11 +9,11 @@ from queuety.definitions.steps import Call
 from queuety.lint.flow.calls import check_call
 from queuety.lint.flow.context import ERROR, Context
 from queuety.lint.flow.effects import Effect, merging, saving
-from queuety.lint.flow.shapes import ANY, EMPTY, MAPPING, NULL, NUMBER, TEXT, Shape, either
 from queuety.lint.flow.steps import StepFlow
 from queuety.lint.flow.templates import check, check_as, under
 from queuety.lint.problems import Findings
 from queuety.lint.rules.machines import exits, reachable
+from queuety.lint.shapes import ANY, EMPTY, MAPPING, NULL, NUMBER, TEXT, Shape, either
 from queuety.lint.spelling import hint
 
 _EVENT = either(TEXT, NULL)

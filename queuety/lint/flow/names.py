@@ -7,8 +7,8 @@ from dataclasses import replace
 from queuety.definitions.steps import Location
 from queuety.definitions.templates.reads import Read
 from queuety.lint.flow.context import Context
-from queuety.lint.flow.shapes import Others, Shape
 from queuety.lint.problems import Findings
+from queuety.lint.shapes import Others, Shape
 from queuety.lint.spelling import hint, lookalike
 from queuety.values import path_text
 

@@ -13,8 +13,8 @@ from queuety.definitions.templates.values import is_zero_padding
 from queuety.lint.flow.context import Context
 from queuety.lint.flow.decimals import misused_decimals, tested_decimals
 from queuety.lint.flow.inference import infer, picked_item, uses_decimal
-from queuety.lint.flow.shapes import ANY, TEXT, Form, Shape
 from queuety.lint.problems import Findings
+from queuety.lint.shapes import ANY, TEXT, Form, Shape
 
 _VIEWS = ("keys", "items")
 

@@ -7,14 +7,15 @@ from graphlib import CycleError
 
 from queuety.definitions import steps
 from queuety.definitions.steps import Location, Step
-from queuety.lint.flow import groups, shapes
+from queuety.lint import shapes
+from queuety.lint.flow import groups
 from queuety.lint.flow.appends import follow_append
 from queuety.lint.flow.callees import check_send, check_start
 from queuety.lint.flow.calls import check_call
 from queuety.lint.flow.context import ERROR, Context
 from queuety.lint.flow.effects import Effect, merging, one_of, saving
-from queuety.lint.flow.shapes import INTEGER, LIST, NULL, TEXT, Shape, either, list_of
 from queuety.lint.flow.templates import check, check_as, under
+from queuety.lint.shapes import INTEGER, LIST, NULL, TEXT, Shape, either, list_of
 
 _MOMENT = either(TEXT, shapes.NUMBER)
 

@@ -12,14 +12,14 @@ from queuety.definitions.templates.library import UnknownFunction
 from queuety.definitions.templates.reads import reads
 from queuety.definitions.templates.syntax import parse, spell
 from queuety.errors import StepError
-from queuety.lint.flow import shapes
+from queuety.lint import shapes
 from queuety.lint.flow.context import Context
 from queuety.lint.flow.inference import infer
-from queuety.lint.flow.json_schemas import shape_of_constant
 from queuety.lint.flow.names import check_reads
 from queuety.lint.flow.operators import check_operators
-from queuety.lint.flow.shapes import ANY, Shape, either, misfit
+from queuety.lint.json_schemas import shape_of_constant
 from queuety.lint.problems import Findings
+from queuety.lint.shapes import ANY, Shape, either, misfit
 from queuety.lint.spelling import hint
 from queuety.values import Json
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from queuety.definitions.expressions import Expression
 from queuety.definitions.payloads import BadSchema, PayloadSchema
 from queuety.definitions.steps import Location
-from queuety.lint.flow.json_schemas import shape_of_payload
+from queuety.lint.json_schemas import shape_of_payload
 from queuety.lint.problems import Findings
 from queuety.lint.spelling import hint
 from queuety.values import JsonObject

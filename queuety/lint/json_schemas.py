@@ -7,8 +7,8 @@ from functools import lru_cache
 from referencing.exceptions import Unresolvable
 
 from queuety.definitions.payloads import PayloadSchema
-from queuety.lint.flow import shapes
-from queuety.lint.flow.shapes import ANY, MAPPING, Form, Others, Shape, either
+from queuety.lint import shapes
+from queuety.lint.shapes import ANY, MAPPING, Form, Others, Shape, either
 from queuety.values import Json, JsonObject
 
 # With any of these, `properties` is not the whole story.

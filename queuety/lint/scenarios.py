@@ -5,11 +5,11 @@ from collections.abc import Collection
 from queuety.definitions.model import Definition, Machine
 from queuety.definitions.steps import Location
 from queuety.lint.flow.analysis import Analyses
-from queuety.lint.flow.shapes import Shape
 from queuety.lint.handlers import calls
 from queuety.lint.problems import Findings
 from queuety.lint.rules.payloads import check_payload
 from queuety.lint.rules.references import check_reference, family
+from queuety.lint.shapes import Shape
 from queuety.lint.spelling import hint
 from queuety.values import JsonObject
 
