@@ -56,12 +56,13 @@ DAMAGE = {
     "is stuck": "UPDATE queuety_runs SET status = 'waiting' WHERE name = 'race'",
     "its status is completed": "UPDATE queuety_runs SET status = 'completed'",
     "recorded 2 times": """
-        INSERT INTO queuety_timeline SELECT run_id, last + 1000, entries FROM queuety_timeline
+        INSERT INTO queuety_timeline (run_id, last_entry, entries)
+        SELECT run_id, last_entry + 1000, entries FROM queuety_timeline
     """,
-    "has a gap": "UPDATE queuety_runs SET seq = seq + 1",
+    "has a gap": "UPDATE queuety_runs SET last_entry = last_entry + 1",
     "its result is": replacing('"result":[', '"result":[0,'),
     "its number of events": replacing("event_refused", "event_taken"),
-    "left in queuety_mail": "INSERT INTO queuety_mail (run_id, body) VALUES ('x', '{}')",
+    "left in queuety_outbox": "INSERT INTO queuety_outbox (run_id, body) VALUES ('x', '{}')",
 }
 
 

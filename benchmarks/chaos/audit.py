@@ -39,9 +39,11 @@ class StoredRun:
 class Audit:
     def __init__(self, bench: Bench, ledger: Ledger, marks: Path) -> None:
         self._bench, self._ledger = bench, ledger
-        rows = bench.sql("SELECT id, name, status, seq FROM queuety_runs")
+        rows = bench.sql("SELECT id, name, status, last_entry FROM queuety_runs")
         self.runs = {row[0]: StoredRun(*row) for row in rows}
-        for id, page in bench.sql("SELECT run_id, entries FROM queuety_timeline ORDER BY last"):
+        for id, page in bench.sql(
+            "SELECT run_id, entries FROM queuety_timeline ORDER BY last_entry"
+        ):
             if id in self.runs:
                 self.runs[id].entries += json.loads(page)
         lines = map(json.loads, marks.read_text().splitlines())
@@ -70,7 +72,7 @@ class Audit:
                 yield f"{name} {n} exists {found[name, n]} times, not {wanted[name, n]}"
 
     def _leftovers(self) -> Iterator[str]:
-        for table in ("queuety_tasks", "queuety_mail"):
+        for table in ("queuety_tasks", "queuety_outbox"):
             if rows := self._bench.sql(f"SELECT * FROM {table}"):
                 yield f"{len(rows)} rows are left in {table}, such as {rows[0]}"
 

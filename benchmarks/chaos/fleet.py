@@ -20,7 +20,7 @@ _SUPERVISORS = 3
 _WAIT_FOR_BUSY = 1.0
 _WORKERS = """
     SELECT details, EXISTS (SELECT 1 FROM queuety_tasks WHERE status = 'running' AND worker = w.id)
-    FROM queuety_workers AS w
+    FROM queuety_leases AS w
 """
 
 

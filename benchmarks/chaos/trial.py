@@ -102,8 +102,9 @@ class Trial:
 
     def _await_calm(self, fleet: Fleet) -> None:
         left = """
-            SELECT (SELECT sum(seq) FROM queuety_runs WHERE status IN ('running', 'waiting')),
-                (SELECT count(*) FROM queuety_tasks), (SELECT count(*) FROM queuety_mail)
+            SELECT
+                (SELECT sum(last_entry) FROM queuety_runs WHERE status IN ('running', 'waiting')),
+                (SELECT count(*) FROM queuety_tasks), (SELECT count(*) FROM queuety_outbox)
         """
         seen, moved_at = None, time.monotonic()
         while any(now := self.bench.sql(left)[0]) and time.monotonic() < moved_at + _PATIENCE:

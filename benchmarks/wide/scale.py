@@ -16,13 +16,13 @@ _NUMBERS = """
     )
 """
 _COPY_RUN = """
-    INSERT INTO queuety_runs (id, name, revision, status, seq, position, finished_at)
-    SELECT copy, name, revision, status, seq, replace(position, id, copy), finished_at
+    INSERT INTO queuety_runs (id, name, revision, status, last_entry, position_json, finished_at)
+    SELECT copy, name, revision, status, last_entry, replace(position_json, id, copy), finished_at
     FROM copies CROSS JOIN (SELECT * FROM queuety_runs WHERE id = :id LIMIT 1) AS original
 """
 _COPY_TIMELINE = """
-    INSERT INTO queuety_timeline (run_id, last, entries)
-    SELECT copy, last, replace(entries, run_id, copy)
+    INSERT INTO queuety_timeline (run_id, last_entry, entries)
+    SELECT copy, last_entry, replace(entries, run_id, copy)
     FROM copies CROSS JOIN (SELECT * FROM queuety_timeline WHERE run_id = :id LIMIT 99) AS original
 """
 

@@ -17,7 +17,7 @@ from queuety.store.transaction import Transaction
 from queuety.times import iso
 from queuety.turn import catalog
 from queuety.turn.loading import Reader
-from queuety.turn.names import label, split_line, task_id
+from queuety.turn.names import label, split_partition, task_id
 from queuety.values import JsonObject, copy, loads
 from queuety.worker.rules import PAUSED
 
@@ -25,23 +25,23 @@ _TASKS_READ = 1000
 
 
 def summaries(transaction: Transaction, rows: list[Row]) -> list[RunSummary]:
-    posted = _posted_events(transaction, [id for id, *_, has_mail in rows if has_mail])
+    posted = _posted_events(transaction, [id for id, *_, has_messages in rows if has_messages])
     return [
         RunSummary(**_fields(run, posted[run.id]), waiting_for=list(map(Record, waiting_for(run))))
         for run in map(Reader(transaction).decode, rows)
     ]
 
 
-def status(transaction: Transaction, run: Run, has_mail: bool = True) -> RunStatus:
-    posted = _posted_events(transaction, [run.id] if has_mail else [])
+def status(transaction: Transaction, run: Run, has_messages: bool = True) -> RunStatus:
+    posted = _posted_events(transaction, [run.id] if has_messages else [])
     fields = {**_fields(run, posted[run.id]), "waiting_for": _waits(transaction, run)}
     return RunStatus(**fields, state=copy(dict(state_of(run))), output=output_of(run))
 
 
 def read_status(transaction: Transaction, reference: str) -> RunStatus:
     reader = Reader(transaction)
-    *_, has_mail = row = reader.row(reference)
-    return status(transaction, reader.decode(row), has_mail)
+    *_, has_messages = row = reader.row(reference)
+    return status(transaction, reader.decode(row), has_messages)
 
 
 def _waits(transaction: Transaction, run: Run) -> list[Record]:
@@ -106,9 +106,9 @@ def _add_task_rows(transaction: Transaction, run: Run, waits: list[Record]) -> N
     """What only the task table knows: who runs a task, how far it is, or what holds it back."""
     rows = {row[0]: row for row in transaction.all(tasks.of_a_run, id=run.id, limit=_TASKS_READ)}
     settings = dict(transaction.all(catalog_queries.all_settings))
-    marks = (split_line(row[2])[1].partition(" ")[2] for row in rows.values())
-    missing = sorted({handler for handler in marks if handler})
-    queues = {split_line(row[2])[0] for row in rows.values() if row[1] in ("ready", "limited")}
+    restrictions = (split_partition(row[2])[1].partition(" ")[2] for row in rows.values())
+    missing = sorted({handler for handler in restrictions if handler})
+    queues = {split_partition(row[2])[0] for row in rows.values() if row[1] in ("ready", "limited")}
     paused = sorted(queue for queue in queues if settings.get(PAUSED + queue))
     for wait in waits:
         if wait["kind"] == "for_each" and missing:

@@ -138,7 +138,7 @@ def copy_into(turn: Turn, exported: Export) -> str:
     ]
     transaction.write(
         [
-            (runs.add_entries, [(run.id, page[-1]["id"], dumps(page)) for page in pages]),
+            (runs.add_entries, [(run.id, page[-1]["id"], dumps(page), None) for page in pages]),
             (notes.add, kept),
         ]
     )

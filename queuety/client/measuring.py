@@ -8,9 +8,9 @@ from queuety.store.queries import catalog, tasks, workers
 from queuety.store.statements import Row
 from queuety.store.transaction import Transaction
 from queuety.times import iso
-from queuety.turn.names import split_line
+from queuety.turn.names import split_partition
+from queuety.worker.metrics import KEPT_MINUTES, bucket_bound
 from queuety.worker.rules import PAUSED
-from queuety.worker.tally import KEPT_MINUTES, bucket_bound
 
 
 def queues(transaction: Transaction) -> list[QueueInfo]:
@@ -21,8 +21,8 @@ def queues(transaction: Transaction) -> list[QueueInfo]:
     )
     found = {name: QueueInfo(name, True) for name in (key.removeprefix(PAUSED) for key in paused)}
     now = transaction.now()
-    for line, status, count, oldest in transaction.all(tasks.by_line):
-        name, mark = split_line(line)
+    for partition, status, count, oldest in transaction.all(tasks.by_partition):
+        name, restriction = split_partition(partition)
         queue, field = (
             found.setdefault(name, QueueInfo(name)),
             "retrying" if status == "retry" else status,
@@ -30,7 +30,7 @@ def queues(transaction: Transaction) -> list[QueueInfo]:
         setattr(queue, field, getattr(queue, field) + count)
         if status in ("ready", "limited"):
             queue.oldest_seconds = round(max(queue.oldest_seconds, now - oldest), 3)
-            if (handler := mark.partition(" ")[2]) and handler not in queue.missing_handlers:
+            if (handler := restriction.partition(" ")[2]) and handler not in queue.missing_handlers:
                 queue.missing_handlers.append(handler)
     return [found[name] for name in sorted(found)]
 
@@ -41,7 +41,7 @@ def metrics(transaction: Transaction, window: float | None) -> Metrics:
     first = last - min(ceil(window / 60), KEPT_MINUTES) if window is not None else 0
     by_handler: dict[str, list[Row]] = {}
     refused: dict[str, int] = {}
-    for row in transaction.all(workers.tallies_between, first=first, last=last if first else 0):
+    for row in transaction.all(workers.metrics_between, first=first, last=last if first else 0):
         name, outcome, _, count, _ = row
         if outcome == workers.EVENT_REFUSED:
             refused[name] = int(count)
@@ -85,7 +85,7 @@ def _percentile(counts: list[tuple[int, int]], rank: float) -> float:
 
 
 def _minutes(transaction: Transaction, first: int, last: int) -> list[Minute]:
-    rows = transaction.all(workers.tallies_by_minute, first=first)
+    rows = transaction.all(workers.metrics_by_minute, first=first)
     counts = {(minute, outcome): int(count) for minute, outcome, count in rows}
     return [
         Minute(iso(each * 60), counts.get((each, "succeeded"), 0), counts.get((each, "failed"), 0))

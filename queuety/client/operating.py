@@ -14,8 +14,8 @@ from queuety.times import iso, parse_duration
 from queuety.turn.names import label
 from queuety.turn.schedules import ScheduleRow, next_slot, schedule_of
 from queuety.values import loads
+from queuety.worker.metrics import KEPT_MINUTES
 from queuety.worker.rules import PAUSED, change_rules
-from queuety.worker.tally import KEPT_MINUTES
 
 COUNT_CAP = 100_000
 

@@ -19,7 +19,7 @@ from queuety.turn.loading import Reader
 from queuety.turn.starting import check_size, checked_json, checked_key
 from queuety.turn.turn import Turn
 from queuety.turn.world import check_recipient
-from queuety.turn.writing import TaskRow, letter
+from queuety.turn.writing import TaskRow, outbox_row
 from queuety.values import JsonObject
 
 _GUARD_RESERVED_FOR = 15.0  # if the sender dies in a guard, a worker gets it after this
@@ -85,7 +85,9 @@ def _post(transaction: Transaction, reference: str, event: Event) -> Sent:
     run = Reader(transaction).get(reference)
     check_size(run.definition, event.payload)
     check_recipient(run.id, run.definition, run.status, event.event, event.payload)
-    transaction.write([(runs.post, [letter(run.id, event, transaction.now())])], wake=True)
+    transaction.write(
+        [(runs.add_messages, [outbox_row(run.id, event, transaction.now())])], wake=True
+    )
     return Sent("held", run.position.machine.state if run.position.machine else None, run.id)
 
 

@@ -19,7 +19,7 @@ from queuety.turn.turn import Turn
 
 Command = Cancel | Retry | Pause | Resume
 _PAGE = 500
-_MAIL_ROUNDS = 200
+_MESSAGE_ROUNDS = 200
 
 
 class Verb(Protocol):
@@ -134,19 +134,19 @@ class Steering(Base):
         return self.database.read(read)
 
     def _change(self, work: Callable[[Turn], Any]) -> Any:
-        """Commit a turn, then deliver its mail, so that children follow with no worker up."""
+        """Commit a turn, then deliver its messages, so that children follow with no worker up."""
 
         def commit(work: Callable[[Turn], Any], transaction: Transaction) -> tuple[Any, set[str]]:
             result = work(turn := Turn(transaction))
-            return result, {target for writer in turn.write() for target, _ in writer.mail}
+            return result, {target for writer in turn.write() for target, _ in writer.messages}
 
         def deliver(targets: set[str], turn: Turn) -> None:
             turn.lock(targets)
-            for run, happening in turn.take_mail(targets):
+            for run, happening in turn.take_messages(targets):
                 turn.drive(run, happening)
 
         result, targets = self.database.write(partial(commit, work))
-        for _ in range(_MAIL_ROUNDS):
+        for _ in range(_MESSAGE_ROUNDS):
             if not targets:
                 break
             _, targets = self.database.write(partial(commit, partial(deliver, targets)))

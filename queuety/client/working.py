@@ -22,8 +22,8 @@ from queuety.turn import catalog
 from queuety.turn.names import new_run_id
 from queuety.turn.starting import admit, checked_json
 from queuety.turn.turn import Turn
+from queuety.worker.poll import RunFilter
 from queuety.worker.settings import Settings
-from queuety.worker.survey import Focus
 
 if TYPE_CHECKING:
     from queuety.worker.loop import Worker
@@ -83,8 +83,8 @@ class Working(Publishing, Inspecting):
         It applies nothing. `started` is told the run's id.
         """
         from queuety.client.files import find_definition
+        from queuety.client.idleness import is_idle
         from queuety.client.revisions import keep
-        from queuety.client.standstill import at_standstill
 
         found = find_definition(self, target)
         state, run_key = admit(found.definition, checked_json(payload), key)
@@ -107,8 +107,8 @@ class Working(Publishing, Inspecting):
         self._work(
             settings,
             None,
-            focus=Focus(id, found.resources),
-            until=lambda: self.database.read(lambda tx: at_standstill(tx, id)),
+            run_filter=RunFilter(id, found.resources),
+            until=lambda: self.database.read(lambda tx: is_idle(tx, id)),
         )
         return self.status(id)
 

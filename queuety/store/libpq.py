@@ -4,7 +4,9 @@ A lone step is bound by its round trips, and each takes half the time here that 
 """
 
 import re
+from collections.abc import Sequence
 from functools import cache
+from struct import Struct
 from typing import Any, NamedTuple
 
 import psycopg
@@ -18,6 +20,28 @@ from queuety.store.dialect import Session
 PARAMETER = re.compile(r"%\((\w+)\)s")
 _FINE = (ExecStatus.TUPLES_OK, ExecStatus.COMMAND_OK)
 _MOST_PREPARED = 200
+_BYTEA_OID = 17
+_array_header = Struct("!5i").pack  # dimensions, has nulls, element type, length, first index
+_length = Struct("!i").pack
+_NULL = _length(-1)
+
+
+class BytesArray(NamedTuple):
+    """A parameter of the type `bytea[]`."""
+
+    items: Sequence[bytes | None]
+
+    def as_binary(self) -> bytes:
+        """PostgreSQL's binary form, which needs no escaping and no parsing."""
+        pieces = [_array_header(1, 1, _BYTEA_OID, len(self.items), 1)]
+        for item in self.items:
+            pieces += (_NULL,) if item is None else (_length(len(item)), item)
+        return b"".join(pieces)
+
+    def as_text(self) -> str:
+        """An array literal, for an application's own driver."""
+        items = ("NULL" if item is None else rf'"\\x{item.hex()}"' for item in self.items)
+        return f"{{{','.join(items)}}}"
 
 
 class Outcome(NamedTuple):
@@ -55,11 +79,14 @@ class LibpqSession(Session):
 
     def _send(self, sql: str, parameters: dict[str, Any]) -> PGresult:
         numbered, names = _numbered(sql)
-        values, formats = [], None
+        values: list[Any] = []
+        formats = None
         for name in names:
             value = parameters[name]
-            if type(value) is bytes:
-                formats = [Format(type(parameters[each]) is bytes) for each in names]
+            if (kind := type(value)) is bytes or kind is BytesArray:
+                formats = formats or [Format.TEXT] * len(names)
+                formats[len(values)] = Format.BINARY
+                value = value if kind is bytes else value.as_binary()
             elif value is not None:
                 value = str(value).encode()
                 if 0 in value:  # libpq would cut the text short there

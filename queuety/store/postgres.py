@@ -13,6 +13,7 @@ from sqlalchemy import (
     URL,
     Connection,
     Engine,
+    LargeBinary,
     TextClause,
     create_engine,
     delete,
@@ -26,7 +27,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from queuety.errors import DatabaseError
 from queuety.store.dialect import Dialect, Fault, Session
-from queuety.store.libpq import PARAMETER, LibpqSession
+from queuety.store.libpq import PARAMETER, BytesArray, LibpqSession
 from queuety.store.statements import Batch, Drop, Put, array
 from queuety.values import dumps
 
@@ -128,7 +129,11 @@ class PostgreSQL(Dialect):
         return time.monotonic() + self._clock_offset
 
     def execute_through(self, connection: Connection, sql: str, parameters: Any) -> Any:
-        return connection.execute(_for_any_driver(sql), parameters)
+        plain = {
+            name: value.as_text() if type(value) is BytesArray else value
+            for name, value in parameters.items()
+        }
+        return connection.execute(_for_any_driver(sql), plain)
 
     def encode_list(self, values: Sequence[Any]) -> str:
         """JSON and array literals quote alike, for text that holds no control character."""
@@ -138,11 +143,17 @@ class PostgreSQL(Dialect):
         parameters: dict[str, Any] = {}
         shape = []
         for number, (change, rows) in enumerate(batch):
-            lone = len(rows) == 1 and isinstance(
-                change, Put
-            )  # plain values are quicker than arrays
-            columns = zip(*rows, strict=True) if isinstance(change, Put) else [rows]
-            values = rows[0] if lone else map(self.encode_list, columns)
+            lone = False
+            if isinstance(change, Drop):
+                values: Sequence[Any] = [self.encode_list(rows)]
+            elif lone := len(rows) == 1:  # plain values are quicker than arrays
+                values = rows[0]
+            else:
+                columns = zip(_binary_columns(change), zip(*rows, strict=True), strict=True)
+                values = [
+                    BytesArray(column) if is_binary else self.encode_list(column)
+                    for is_binary, column in columns
+                ]
             parameters.update(zip(_names(number), values, strict=False))
             shape.append((change, lone))
         return [(_render(self, tuple(shape), wake), parameters)]
@@ -170,6 +181,11 @@ def _for_any_driver(sql: str) -> TextClause:
     """Lists go as text, which a driver such as asyncpg sends only where the SQL says so."""
     sql = re.sub(r"CAST\((%\(\w+\)s) AS ([\w ]+\[])", r"CAST(CAST(\1 AS text) AS \2", sql)
     return text(PARAMETER.sub(r":\1", sql))
+
+
+@cache
+def _binary_columns(put: Put) -> list[bool]:
+    return [isinstance(put.table.c[name].type, LargeBinary) for name in put.columns]
 
 
 @cache

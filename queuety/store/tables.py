@@ -48,7 +48,7 @@ definitions = _table(
     Column("version", Text),
     _required("hash"),
     _required("content"),
-    _required("configs"),
+    _required("handler_configs"),
     _required("source"),
     Column("description", Text),
     _required("stored_at", Double),
@@ -58,7 +58,7 @@ definitions = _table(
 )
 
 # The revision that each name stands for now.
-names = _table("names", _key("name"), _required("revision", Key), _required("kind"))
+names = _table("names", _key("name"), _required("current_revision", Key), _required("kind"))
 
 runs = _table(
     "runs",
@@ -66,8 +66,10 @@ runs = _table(
     _required("name", Key),
     _required("revision", Key),
     _required("status", Key),
-    _required("seq", BigInteger),  # its latest entry, which also tells if a cached copy is good
-    _required("position"),
+    _required(
+        "last_entry", BigInteger
+    ),  # its latest entry, which also tells if a cached copy is good
+    _required("position_json"),
     Column("parent_id", Key),
     Column("key_digest", Key),
     Column("finished_at", Double),
@@ -76,14 +78,33 @@ runs = _table(
 )
 
 # Idempotency keys, as a digest of name and key, so that any text of any length fits the index.
-keys = _table("keys", _key("digest"), _required("run_id", Key))
+idempotency_keys = _table("idempotency_keys", _key("digest"), _required("run_id", Key))
 
 # What is too large or too many for a run's row. The id is `RUN:KEY`.
-parts = _table("parts", _key("id"), _required("value"), rowid=True)
+parts = _table("parts", _key("id"), _required("content"), rowid=True)
 
 # One row holds the entries that one turn added to one run.
 timeline = _table(
-    "timeline", _key("run_id"), _key("last", BigInteger), _required("entries"), rowid=True
+    "timeline",
+    _key("run_id"),
+    _key("last_entry", BigInteger),
+    _required("entries"),
+    Column("restore_points", LargeBinary),  # null in pages that format 0001 wrote
+    rowid=True,
+)
+
+# A run as it was at one entry of its timeline.
+checkpoints = _table(
+    "checkpoints",
+    _key("run_id"),
+    _key("entry", BigInteger),
+    _required("content", LargeBinary),
+    rowid=True,
+)
+
+# Large values of a run's state, each whole or as a change to the value `base`. Append-only.
+values = _table(
+    "values", _key("run_id"), _key("id"), Column("base", Key), _required("content"), rowid=True
 )
 
 # Unfinished work only. The id is `RUN:TICKET`.
@@ -92,29 +113,37 @@ tasks = _table(
     _key("id"),
     _required("strand"),
     _required("status"),  # ready, limited, running, retry or timer
-    _required("line", Key),  # the queue, marked where only some workers may take the task
+    _required("partition", Key),  # the queue, marked where only some workers may take the task
     _required("priority", Integer),
     _required("due", Double),
     _required("cost", Double),
-    Column("lane", Key),  # the concurrency group
-    Column("lane_limit", BigInteger),
+    Column("concurrency_group", Key),
+    Column("group_limit", BigInteger),
     Column("worker", Key),
     Column("halt", Integer),  # see engine.run.Halt
     Column("progress", Text),
-    _partial("tasks_ready", "line", "priority", "due", "id", where="status = 'ready'"),
+    _partial("tasks_ready", "partition", "priority", "due", "id", where="status = 'ready'"),
     _partial("tasks_running", "worker", where="status = 'running'"),
     _partial("tasks_timers", "due", where="status = 'timer'"),
     _partial("tasks_retries", "due", where="status = 'retry'"),
-    _partial("tasks_lanes", "lane", "status", "line", "priority", "due", where="lane IS NOT NULL"),
+    _partial(
+        "tasks_groups",
+        "concurrency_group",
+        "status",
+        "partition",
+        "priority",
+        "due",
+        where="concurrency_group IS NOT NULL",
+    ),
 )
 
 # Inputs on their way from one run, or from an application's transaction, to another run.
-mail = _table(
-    "mail",
+outbox = _table(
+    "outbox",
     _key("id", Serial),
     _required("run_id", Key),
     _required("body"),
-    Index("queuety_mail_run", "run_id"),
+    Index("queuety_outbox_run", "run_id"),
     rowid=True,
 )
 
@@ -125,7 +154,7 @@ notes = _table(
     _required("run_id", Key),
     _required("kind"),
     _required("ticket", BigInteger),
-    _required("body"),
+    _required("content"),
     Index("queuety_notes_run", "run_id", "id"),
     _partial("notes_chunks", "run_id", "ticket", "id", where="kind = 'chunk'"),
     rowid=True,
@@ -135,7 +164,7 @@ artifacts = _table(
     "artifacts",
     _key("run_id"),
     _key("key"),
-    _required("form"),  # bytes, text or json
+    _required("format"),  # bytes, text or json
     _required("content", LargeBinary),
     _required("size", BigInteger),
     _required("step"),
@@ -143,25 +172,25 @@ artifacts = _table(
     rowid=True,
 )
 
-workers = _table(
-    "workers",
+leases = _table(
+    "leases",
     _key("id"),
     _required("details"),
     _required("expires_at", Double),
 )
 
 # Attempts started, for as long as a rate limit counts them.
-starts = _table("starts", _key("scope"), _key("until", Double), _required("count", Integer))
+starts = _table("starts", _key("scope"), _key("expires_at", Double), _required("count", Integer))
 
-# Paused queues, and a stamp that changes with them and with the applied resources.
-settings = _table("settings", _key("key"), _required("value"))
+# Paused queues, and a version that changes with them and with the applied resources.
+settings = _table("queue_settings", _key("key"), _required("value"))
 
 schedules = _table(
     "schedules",
     _key("id"),
     _required("name", Key),
     _required("number", Integer),  # its place in the definition's list
-    _required("slot", Double),  # the next time that it stands for
+    _required("next_slot", Double),  # the next time that it stands for
     _required("due", Double),  # when to look at it again
     _required("paused", Boolean),
     Column("last_run", Key),
@@ -169,8 +198,8 @@ schedules = _table(
 )
 
 # Attempts by handler, minute, outcome and length. Minute 0 holds the totals.
-tallies = _table(
-    "tallies",
+metrics = _table(
+    "metrics",
     _key("minute", BigInteger),
     _key("handler"),
     _key("outcome"),

@@ -9,7 +9,7 @@ from queuety.errors import DatabaseError
 from queuety.store.statements import Query
 from queuety.store.transaction import Lock, Transaction
 
-KNOWN = ("0001",)
+KNOWN = ("0001", "0002")
 CURRENT = KNOWN[-1]
 TABLE = "queuety_version"
 

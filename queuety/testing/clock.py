@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from queuety.store.database import Database
-from queuety.store.queries import outlook
+from queuety.store.queries import next_due
 
 
-class Outlook(NamedTuple):
+class Upcoming(NamedTuple):
     has_work: bool  # some task awaits a retry or a rate limit
     next_due: float | None  # the next timer or retry, or the next opening of a rate limit
 
@@ -18,9 +18,9 @@ class Clock:
         self.now, self._database = now, database
         database.dialect.clock = lambda: self.now
 
-    def outlook(self) -> Outlook:
+    def upcoming(self) -> Upcoming:
         has_work, timer, opening = self._database.peek(
-            lambda tx: tx.first(outlook.after, now=self.now)
+            lambda tx: tx.first(next_due.after, now=self.now)
         )
         times = (timer, opening if has_work else None)
-        return Outlook(bool(has_work), min(filter(None, times), default=None))
+        return Upcoming(bool(has_work), min(filter(None, times), default=None))

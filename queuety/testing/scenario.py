@@ -85,7 +85,7 @@ class Scenario:
     def advance(self, duration: Duration) -> None:
         """Move the clock forward, and stop at each timer on the way."""
         end = self._clock.now + parse_duration(duration)
-        while (due := self._clock.outlook().next_due) is not None and due <= end + _ROUNDING:
+        while (due := self._clock.upcoming().next_due) is not None and due <= end + _ROUNDING:
             self._clock.now = due
             self.settle()
         self._clock.now = max(self._clock.now, end)
@@ -111,7 +111,7 @@ class Scenario:
         """Do all the work there is, moving the clock only for retries and rate limits."""
         for _ in range(_MOST_RETRY_WAITS):
             self._work()
-            has_work, due = self._clock.outlook()
+            has_work, due = self._clock.upcoming()
             if not has_work:
                 return
             if due is None:

@@ -40,7 +40,14 @@ def put(transaction: Transaction, run_id: str, step: str, artifact: Packed) -> N
         "step": encode(step).decode(),
         "stored_at": transaction.now(),
     }
-    transaction.run(notes.add_artifact, run_id=run_id, **artifact._asdict(), **facts)
+    transaction.run(
+        notes.add_artifact,
+        run_id=run_id,
+        key=artifact.key,
+        format=artifact.form,
+        content=artifact.content,
+        **facts,
+    )
 
 
 def read(transaction: Transaction, run_id: str, key: str) -> Packed:

@@ -68,15 +68,15 @@ def label(text: str) -> str:
     return f"{kept}~{sha256(printable(text).encode()).hexdigest()[:32]}"
 
 
-def line_of(queue: str, mark: str | None = None) -> str:
-    """Tasks wait in one line for each queue and mark.
+def partition_of(queue: str, restriction: str | None = None) -> str:
+    """Tasks wait in one partition for each queue and restriction.
 
-    The mark is ALONE for a task that keeps killing workers, or `METHOD HANDLER` for a task whose
-    handler a worker could not import.
+    The restriction is ALONE for a task that keeps killing workers, or `METHOD HANDLER` for a task
+    whose handler a worker could not import.
     """
-    return label(queue) if mark is None else f"{label(queue)}|{mark}"
+    return label(queue) if restriction is None else f"{label(queue)}|{restriction}"
 
 
-def split_line(line: str) -> tuple[str, str]:
-    queue, _, mark = line.partition("|")
-    return queue, mark
+def split_partition(partition: str) -> tuple[str, str]:
+    queue, _, restriction = partition.partition("|")
+    return queue, restriction

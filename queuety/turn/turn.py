@@ -18,16 +18,16 @@ from queuety.turn.loading import no_such_run
 from queuety.turn.world import World
 from queuety.turn.writing import Claimer, Writer
 
-MAIL_PER_TURN = 2000
+MESSAGES_PER_TURN = 2000
 _TIMERS_IN_A_ROW = 100  # a timer may lead to another that is due already, and that without end
 
 
 Happenings = Sequence[tuple[Run, AnyInput]]
 
 
-def in_time_order(mail: Happenings, timers: Happenings) -> Happenings:
+def in_time_order(messages: Happenings, timers: Happenings) -> Happenings:
     """Each keeps its own order."""
-    return list(merge(mail, timers, key=lambda pair: pair[1].at)) if timers else mail
+    return list(merge(messages, timers, key=lambda pair: pair[1].at)) if timers else messages
 
 
 class Turn(World):
@@ -36,7 +36,7 @@ class Turn(World):
     def __init__(self, transaction: Transaction, cache: dict[str, Run] | None = None) -> None:
         super().__init__(transaction)
         self.cache = {} if cache is None else cache
-        self.with_mail: list[str] = []
+        self.with_messages: list[str] = []
         self.children_stopped_at = inf  # the earliest order to a child that this turn has posted
 
     def lock(self, ids: Collection[str]) -> None:
@@ -58,7 +58,7 @@ class Turn(World):
             run = self.refreshed(row)
             self.adopt(run, run.status)
             if row[4]:
-                self.with_mail.append(run.id)
+                self.with_messages.append(run.id)
         self.now = transaction.now()
 
     def lock_one(self, reference: str) -> Run:
@@ -100,9 +100,9 @@ class Turn(World):
             run.set_timer(timer.strand, timer.of, timer.at)
         return is_late
 
-    def take_mail(self, ids: Iterable[str]) -> list[tuple[Run, AnyInput]]:
-        """In the order of posting. Mail for a run that is gone is dropped."""
-        rows = self.transaction.all(queries.take_mail, ids=list(ids), limit=MAIL_PER_TURN)
+    def take_messages(self, ids: Iterable[str]) -> list[tuple[Run, AnyInput]]:
+        """In the order of posting. Messages for a run that is gone are dropped."""
+        rows = self.transaction.all(queries.take_messages, ids=list(ids), limit=MESSAGES_PER_TURN)
         runs = self.runs
         return [(runs[id], decode_input(body)) for _, id, body in sorted(rows) if id in runs]
 
@@ -113,12 +113,12 @@ class Turn(World):
             due = self.transaction.all(tasks.strands_with_due_timers, id=run.id, now=self.now)
             items = [strand for (strand,) in due if "#" in strand]
         timers = [(run, woke) for woke in overdue(run, self.now, items)]
-        mail = []
-        while run.id in self.with_mail and (more := self.take_mail([run.id])):
-            mail += more
-        for _, happening in in_time_order(mail, timers):
+        messages = []
+        while run.id in self.with_messages and (more := self.take_messages([run.id])):
+            messages += more
+        for _, happening in in_time_order(messages, timers):
             self.drive(run, happening)
-        for _ in range(_TIMERS_IN_A_ROW if mail or timers else 0):
+        for _ in range(_TIMERS_IN_A_ROW if messages or timers else 0):
             if not (due := overdue(run, self.now, ())) or run.position.paused:
                 return
             self.drive(run, due[0])

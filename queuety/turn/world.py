@@ -180,7 +180,7 @@ class _DryWorld(World):
 def check_recipient(
     id: str, definition: Definition, status: str, event: str, payload: Json
 ) -> None:
-    """What can be checked of an event that goes by mail, without locking its run."""
+    """What can be checked of an event that goes through the outbox, without locking its run."""
     check_event(definition, event, payload)
     if status in queries.ENDED:
         raise EventRefused(f"Run {id} has ended as {status}, and takes no events.")

@@ -11,22 +11,22 @@ from queuety.store.queries import runs, tasks, workers
 from queuety.store.statements import Batch
 from queuety.store.transaction import Transaction
 from queuety.turn import catalog
-from queuety.turn.names import ALONE, key_digest, label, line_of, new_run_id, run_of, task_id
+from queuety.turn.names import ALONE, key_digest, label, new_run_id, partition_of, run_of, task_id
 from queuety.values import dumps
 
-LANE_TIMER = "lane:"
+GROUP_TIMER = "group:"
 
 
 class TaskRow(NamedTuple):
     id: str
     strand: str
     status: str
-    line: str
+    partition: str
     priority: int
     due: float
     cost: float
-    lane: str | None = None
-    lane_limit: int | None = None
+    group: str | None = None
+    group_limit: int | None = None
     worker: str | None = None
 
 
@@ -34,12 +34,12 @@ class TaskRow(NamedTuple):
 Claimer: TypeAlias = Callable[[Run, Task, TaskRow], TaskRow]
 
 
-def lane_timer(lane: str, due: float, suffix: str = "") -> TaskRow:
-    """Has some worker look at a lane that might otherwise have nobody left to move it."""
-    return TaskRow(f"{LANE_TIMER}{lane}{suffix}", "", "timer", "", 0, due, 0, lane)
+def group_timer(group: str, due: float, suffix: str = "") -> TaskRow:
+    """Has some worker look at a group that might otherwise have nobody left to move it."""
+    return TaskRow(f"{GROUP_TIMER}{group}{suffix}", "", "timer", "", 0, due, 0, group)
 
 
-def letter(target: str, happening: Input, now: float) -> tuple[str, str]:
+def outbox_row(target: str, happening: Input, now: float) -> tuple[str, str]:
     """It carries its time of posting, to be decided in order with the target's timers."""
     happening.at = happening.at or now
     return target, dumps(happening)
@@ -50,12 +50,14 @@ def task_row(run: Run, task: Task) -> TaskRow:
     if call is None:
         return TaskRow(id, task.strand, "timer", "", 0, task.due, 0)
     policy, priority = call.policy, run.position.origin.priority
-    mark = f"{call.method} {call.handler}" if task.unimportable else ALONE if task.alone else None
+    restriction = (
+        f"{call.method} {call.handler}" if task.unimportable else ALONE if task.alone else None
+    )
     return TaskRow(
         id,
         task.strand,
         "ready" if task.kind == "call" else "retry",
-        line_of(policy.queue, mark),
+        partition_of(policy.queue, restriction),
         policy.priority if priority is None else priority,
         task.due,
         policy.cost_units,
@@ -75,14 +77,14 @@ class Writer:
         self.pages: list[Any] = []
         self.parts: list[Any] = []
         self.dropped_parts: list[str] = []
-        self.mail: list[tuple[str, str]] = []
+        self.messages: list[tuple[str, str]] = []
         self.disarmed: list[str] = []
         self.tasks: list[TaskRow] = []
         self.rearmed_tasks: list[TaskRow] = []
         self.unclaimed: list[TaskRow] = []
         self.halted: dict[str, Halt] = {}  # claimed tasks that are no longer wanted
         self.refusals: list[tuple[Run, Refusal]] = []
-        self._lanes_led: set[tuple[str, str, int]] = set()
+        self._groups_led: set[tuple[str, str, int]] = set()
 
     def withdraw(self, changed: Iterable[Run]) -> None:
         """This goes first, since what follows may add some of these tasks again."""
@@ -96,12 +98,14 @@ class Writer:
                 levels[task_id(run.id, ticket)] = Halt.CANCEL
         if not levels:
             return
-        lanes = set()
-        for id, lane in self.transaction.all(tasks.withdraw, ids=list(levels)):
+        groups = set()
+        for id, group in self.transaction.all(tasks.withdraw, ids=list(levels)):
             del levels[id]
-            lanes.add(lane)
+            groups.add(group)
         suffix = f":{new_run_id(self.now)}"
-        self.tasks += [lane_timer(lane, self.now, suffix) for lane in lanes if lane is not None]
+        self.tasks += [
+            group_timer(group, self.now, suffix) for group in groups if group is not None
+        ]
         self.unclaimed += self.tasks
         for level in set(levels.values()):
             ids = [id for id in levels if levels[id] == level]
@@ -111,7 +115,7 @@ class Writer:
     def add(self, run: Run, stored_status: str | None) -> None:
         if run.entries:
             self._add_run(run, stored_status)
-            self.pages.append((run.id, run.seq, dumps(run.entries)))
+            self.pages.append((run.id, run.seq, dumps(run.entries), None))
         if run.parts.changed:
             for key, value in run.parts.changed.items():
                 if value is None:
@@ -128,7 +132,9 @@ class Writer:
         if run.refusals:
             self.refusals += [(run, refusal) for refusal in run.refusals]
         if run.mail:
-            self.mail += [letter(target, happening, run.now) for target, happening in run.mail]
+            self.messages += [
+                outbox_row(target, happening, run.now) for target, happening in run.mail
+            ]
 
     def _add_run(self, run: Run, stored_status: str | None) -> None:
         definition, status, origin = run.definition, run.status, run.position.origin
@@ -145,12 +151,12 @@ class Writer:
 
     def _add_task(self, run: Run, task: Task) -> None:
         row = task_row(run, task)
-        if row.status == "ready" and row.lane is not None:
-            # One ready task is enough to lead a worker to its lane; the rest stay out of the way.
-            if (lead := (row.lane, row.line, row.priority)) in self._lanes_led:
+        if row.status == "ready" and row.group is not None:
+            # One ready task is enough to lead a worker to its group; the rest stay out of the way.
+            if (lead := (row.group, row.partition, row.priority)) in self._groups_led:
                 row = row._replace(status="limited")
             elif not run.rearmed:
-                self._lanes_led.add(lead)
+                self._groups_led.add(lead)
         elif row.status == "ready" and self.claimer and not run.rearmed:
             row = self.claimer(run, task, row)
         (self.rearmed_tasks if run.rearmed else self.tasks).append(row)
@@ -167,17 +173,17 @@ class Writer:
             (runs.add_entries, self.pages),
             (runs.drop_parts, self.dropped_parts),
             (runs.put_parts, self.parts),
-            (runs.post, self.mail),
+            (runs.add_messages, self.messages),
             (tasks.drop, self.disarmed),
             (tasks.add, self.tasks),
             (tasks.add_if_absent, self.rearmed_tasks),
             *more,
         ]
         soon = self.now + 1  # a poll finds any later timer in good time
-        wake = self.mail or self.halted or any(row.due < soon for row in self.unclaimed)
+        wake = self.messages or self.halted or any(row.due < soon for row in self.unclaimed)
         self.transaction.write(batch, wake=bool(wake), last=last)
 
     def _count_refusals(self) -> None:
         names = Counter(run.definition.name for run, _ in self.refusals)
         cells = {(name, workers.EVENT_REFUSED, 0): (count, 0.0) for name, count in names.items()}
-        self.transaction.write([(workers.add_tallies, workers.tally_rows(cells, self.now))])
+        self.transaction.write([(workers.add_metrics, workers.metric_rows(cells, self.now))])

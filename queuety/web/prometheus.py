@@ -17,7 +17,7 @@ from queuety.client import Queuety
 from queuety.client.results import HandlerMetrics, Overview, QueueInfo
 from queuety.web.services import Client
 
-# From 0.8 ms to 56 minutes. Each is also a bound of the workers' tallies, so the counts are exact.
+# From 0.8 ms to 56 minutes. Each is also a bound of the workers' metrics, so the counts are exact.
 _BOUNDS = [0.0001 * 2**power for power in range(3, 26)]
 
 router = APIRouter(include_in_schema=False)

@@ -1,4 +1,4 @@
-"""Which tasks a turn takes: new ones as they are written, then those at the heads of the lines."""
+"""Which tasks a turn takes: new ones as they are written, then those that wait."""
 
 from collections.abc import Callable
 from time import monotonic
@@ -9,12 +9,12 @@ from queuety.engine.parts import PartMissing
 from queuety.engine.run import Run, Task
 from queuety.store.database import Conflict
 from queuety.store.queries import runs, tasks
-from queuety.turn.names import ALONE, split_line, split_task_id
+from queuety.turn.names import ALONE, split_partition, split_task_id
 from queuety.turn.turn import Turn
 from queuety.turn.writing import TaskRow
 from queuety.worker.job import Host, Job
 from queuety.worker.permits import Permits
-from queuety.worker.survey import Survey
+from queuety.worker.poll import PollResult
 
 TIME_SLICE = 1.0  # how long a run may go from step to step ahead of others that wait
 BATCH_BYTES = 32 * 1024 * 1024  # of states read, or of outputs written, in one turn
@@ -26,23 +26,24 @@ class Claims:
         self,
         host: Host,
         turn: Turn,
-        survey: Survey,
+        polled: PollResult,
         permits: Permits,
         serves: Callable[[str], bool],
         room: int,
     ) -> None:
-        self.host, self.turn, self.survey, self.permits = host, turn, survey, permits
+        self.host, self.turn, self.polled, self.permits = host, turn, polled, permits
         self.serves, self.room = serves, room
         self.since: dict[str, float] = {}  # of the runs whose results this turn records
         self.jobs: list[Job] = []
         self.unwanted: list[TaskRow] = []  # claimed, but to be handed back
         self.runs: dict[str, Run] = {}
-        self.lines_left = False
+        self.partitions_left = False
         self.is_full = False  # it put tasks back, as their runs' states are large
         self._state_bytes = 0
         self._clock = monotonic()
         self._best = min(
-            (head[0] for line, head in survey.heads.items() if serves(line)), default=_LOWEST + 1
+            (first[0] for partition, first in polled.ready.items() if serves(partition)),
+            default=_LOWEST + 1,
         )
 
     def take_new(self, run: Run, task: Task, row: TaskRow) -> TaskRow:
@@ -50,9 +51,12 @@ class Claims:
         since = self.since.get(run.id, 0.0)
         in_slice = self._clock - since < TIME_SLICE
         first = row.priority < self._best or (row.priority == self._best and in_slice)
-        if not (first and self.room > 0 and self.serves(row.line)) or task.alone:
+        if not (first and self.room > 0 and self.serves(row.partition)) or task.alone:
             return row
-        if self.permits.rules.queues and split_line(row.line)[0] in self.permits.rules.queues:
+        if (
+            self.permits.rules.queues
+            and split_partition(row.partition)[0] in self.permits.rules.queues
+        ):
             return row
         wanted = self._has_memory_for(run) and invocation(run, task.strand, task.ticket)
         if not wanted:
@@ -62,39 +66,41 @@ class Claims:
         self.room -= 1
         return row
 
-    def take_waiting(self, empty_handed: bool, slots: int) -> None:
+    def take_waiting(self, holds_nothing: bool, slots: int) -> None:
         """A task that must run alone goes first, and only to a worker that holds no other."""
-        heads = sorted(
-            (head, line) for line, head in self.survey.heads.items() if self.serves(line)
+        waiting = sorted(
+            (first, partition)
+            for partition, first in self.polled.ready.items()
+            if self.serves(partition)
         )
-        lone = [line for _, line in heads if split_line(line)[1] == ALONE]
-        heads = [(head, line) for head, line in heads if line not in lone]
+        lone = [partition for _, partition in waiting if split_partition(partition)[1] == ALONE]
+        waiting = [(first, partition) for first, partition in waiting if partition not in lone]
         rows: list[TaskRow] = []
-        for line in lone:
-            if empty_handed and not (self.jobs or rows):
-                rows = self._claim(line, _LOWEST, 1)
+        for partition in lone:
+            if holds_nothing and not (self.jobs or rows):
+                rows = self._claim(partition, _LOWEST, 1)
         if rows:
             self.room = 0
-        elif heads:
-            if self.jobs and heads[0][0][0] > min(job.row.priority for job in self.jobs):
+        elif waiting:
+            if self.jobs and waiting[0][0][0] > min(job.row.priority for job in self.jobs):
                 self.room = min(self.room, slots)  # more would slow the more urgent runs down
-            for lowest in range(heads[0][0][0] if len(heads) > 1 else _LOWEST, _LOWEST + 1):
-                for (priority, _), line in heads:
+            for lowest in range(waiting[0][0][0] if len(waiting) > 1 else _LOWEST, _LOWEST + 1):
+                for (priority, _), partition in waiting:
                     if priority <= lowest and self.room > 0:
-                        rows += self._claim(line, lowest, self.room)
-        self.lines_left = bool(lone) or (bool(heads) and self.room <= 0)
+                        rows += self._claim(partition, lowest, self.room)
+        self.partitions_left = bool(lone) or (bool(waiting) and self.room <= 0)
         self._prepare(rows)
 
-    def _claim(self, line: str, lowest: int, most: int) -> list[TaskRow]:
-        limit = int(min(most, self.permits.room_in(split_line(line)[0])))
+    def _claim(self, partition: str, lowest: int, most: int) -> list[TaskRow]:
+        limit = int(min(most, self.permits.room_in(split_partition(partition)[0])))
         if not limit:
             return []
-        asked = {"from_line": line, "limit": limit, "claimer": self.host.worker}
-        if self.survey.family is None:
+        asked = {"from_partition": partition, "limit": limit, "claimer": self.host.worker}
+        if self.polled.family is None:
             found = self.turn.transaction.all(tasks.claim, lowest=lowest, **asked)
         else:
             found = self.turn.transaction.all(
-                tasks.claim_for_runs, runs=self.survey.family, **asked
+                tasks.claim_for_runs, runs=self.polled.family, **asked
             )
         rows = sorted(map(TaskRow._make, found), key=lambda row: (row.priority, row.due, row.id))
         rows = self.permits.admit(rows)

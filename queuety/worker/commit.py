@@ -19,50 +19,50 @@ from queuety.store.transaction import Transaction
 from queuety.turn.names import is_run_id, run_of, split_task_id
 from queuety.turn.turn import Happenings, Turn, in_time_order
 from queuety.turn.world import KeyTaken
-from queuety.turn.writing import LANE_TIMER, TaskRow
+from queuety.turn.writing import GROUP_TIMER, TaskRow
 from queuety.values import JsonObject, dumps, printable
 from queuety.worker.claims import Claims
 from queuety.worker.job import Host, Job, NoteRow
+from queuety.worker.metrics import KEPT_MINUTES
 from queuety.worker.permits import Permits
+from queuety.worker.poll import PollResult
 from queuety.worker.rules import Rules
-from queuety.worker.settings import report
-from queuety.worker.survey import Survey
-from queuety.worker.tally import KEPT_MINUTES
+from queuety.worker.settings import log_event
 
 
-class Report(NamedTuple):
+class Release(NamedTuple):
     """Gives up a claimed task. With no result, only its row goes."""
 
     task: str
     result: Result | None = None
     job: Job | None = None
-    ghost: TaskRow | None = None  # holds the task's permit while its handler has yet to stop
+    placeholder: TaskRow | None = None  # holds the task's permit while its handler has yet to stop
 
 
 @dataclass
-class Agenda:
+class PendingWrites:
     """What waits to be written. It stays as it is until a commit succeeds."""
 
-    reports: list[Report] = field(default_factory=list)
+    releases: list[Release] = field(default_factory=list)
     notes: dict[Job, list[NoteRow]] = field(default_factory=dict)
-    lanes: set[str] = field(default_factory=set)
-    tallies: Batch = ()
+    groups: set[str] = field(default_factory=set)
+    metrics: Batch = ()
 
     def __bool__(self) -> bool:
-        return bool(self.reports or self.notes or self.lanes or self.tallies)
+        return bool(self.releases or self.notes or self.groups or self.metrics)
 
 
 @dataclass
 class Commit:
     host: Host
     cache: dict[str, Run]
-    agenda: Agenda
-    survey: Survey
+    pending: PendingWrites
+    polled: PollResult
     rules: Rules
     serves: Callable[[str], bool]
     room: int
     slots: int
-    empty_handed: bool
+    holds_nothing: bool
 
     def __post_init__(self) -> None:
         self.broken: dict[str, JsonObject] = {}
@@ -74,8 +74,8 @@ class Commit:
         self.discard()
         self.turn = turn = Turn(transaction, self.cache)
         self.permits = Permits(transaction, self.rules)
-        self.claims = Claims(self.host, turn, self.survey, self.permits, self.serves, self.room)
-        self.lanes = set(self.agenda.lanes)
+        self.claims = Claims(self.host, turn, self.polled, self.permits, self.serves, self.room)
+        self.groups = set(self.pending.groups)
         self.refused: list[str] = []
         self.refused_events: list[tuple[Run, Refusal]] = []
         self.halted: dict[str, Halt] = {}
@@ -83,17 +83,21 @@ class Commit:
 
         turn.lock(self._runs_involved())
         written_notes = self._notes(transaction)
-        sure, unsure = self._sort_reports(turn)
-        reports = [*sure, *self._fence(transaction, unsure)]
-        results, timers = self._results(turn, reports), self._timers(turn)
-        self._decide(turn, [*results, *in_time_order(self._mail(turn, timers), timers)])
+        sure, unsure = self._sort_releases(turn)
+        releases = [*sure, *self._fence(transaction, unsure)]
+        results, timers = self._results(turn, releases), self._timers(turn)
+        self._decide(turn, [*results, *in_time_order(self._messages(turn, timers), timers)])
         self.decided.set()
-        ghosts = [each.ghost for each in reports if each.ghost]
+        placeholders = [each.placeholder for each in releases if each.placeholder]
         finished = [each.task for each in sure]
-        more: Batch = [(notes.add, written_notes), (tasks.add, ghosts), (tasks.drop, finished)]
-        self._write(turn, [*more, *self.agenda.tallies])
-        if self.agenda.tallies:
-            transaction.run(workers.forget_tallies, first=int(turn.now // 60) - KEPT_MINUTES)
+        more: Batch = [
+            (notes.add, written_notes),
+            (tasks.add, placeholders),
+            (tasks.drop, finished),
+        ]
+        self._write(turn, [*more, *self.pending.metrics])
+        if self.pending.metrics:
+            transaction.run(workers.forget_metrics, first=int(turn.now // 60) - KEPT_MINUTES)
         self._claim()
         self.failures = [
             (run.id, run.definition.name, run.position.error)
@@ -112,83 +116,83 @@ class Commit:
         """Log what matters of a commit that succeeded."""
         for task in self.refused:
             message = f"Dropped the result of task {task}, whose claim was lost"
-            report("result_refused", message, logging.WARNING, task=task)
-        for worker, count in Counter(worker for _, _, worker in self.survey.orphans).items():
+            log_event("result_refused", message, logging.WARNING, task=task)
+        for worker, count in Counter(worker for _, _, worker in self.polled.orphans).items():
             message = f"Took back {count} tasks from worker {worker}, which is gone"
-            report("tasks_recovered", message, logging.WARNING, worker=worker, tasks=count)
+            log_event("tasks_recovered", message, logging.WARNING, worker=worker, tasks=count)
         for run, refusal in self.refused_events:
             name, reason = run.definition.name, refusal.reason[:500]
             message = f"Run {run.id} of {name} refused the held event {refusal.event}: {reason}"
             facts = {"run": run.id, "name": name, "event_name": refusal.event, "reason": reason}
-            report("event_refused", message, logging.WARNING, **facts)
+            log_event("event_refused", message, logging.WARNING, **facts)
         for id, name, error in self.failures:
             message = f"Run {id} of {name} failed: {error['type']}: {error['message'][:500]}"
-            report("run_failed", message, logging.ERROR, run=id, name=name, error=error["type"])
+            log_event("run_failed", message, logging.ERROR, run=id, name=name, error=error["type"])
 
     def _runs_involved(self) -> set[str]:
-        survey = self.survey
-        ids = {run_of(each.task) for each in self.agenda.reports}
-        ids.update(run_of(job.row.id) for job in self.agenda.notes)
-        others = [*survey.timers, *survey.mail, *(task for task, _, _ in survey.orphans)]
+        polled = self.polled
+        ids = {run_of(each.task) for each in self.pending.releases}
+        ids.update(run_of(job.row.id) for job in self.pending.notes)
+        others = [*polled.timers, *polled.messages, *(task for task, _, _ in polled.orphans)]
         return ids.union(run_of(id) for id in others if is_run_id(run_of(id)))
 
     def _notes(self, transaction: Transaction) -> list[NoteRow]:
         """Like a result, a note counts only from the worker that holds the task."""
-        if not (noted := self.agenda.notes):
+        if not (noted := self.pending.notes):
             return []
         worker, rows = self.host.worker, []
         held = transaction.all(tasks.still_held, ids=[job.row.id for job in noted], worker=worker)
-        held_ids, ending = {id for (id,) in held}, {each.task for each in self.agenda.reports}
+        held_ids, ending = {id for (id,) in held}, {each.task for each in self.pending.releases}
         for job, own in noted.items():
             if job.row.id in held_ids:
                 rows += own
                 if job.progress and job.row.id not in ending:
                     progress = dumps(job.progress)
                     transaction.run(
-                        tasks.set_progress, ids=[job.row.id], worker=worker, report=progress
+                        tasks.set_progress, ids=[job.row.id], worker=worker, progress_json=progress
                     )
         return rows
 
-    def _sort_reports(self, turn: Turn) -> tuple[list[Report], list[Report]]:
+    def _sort_releases(self, turn: Turn) -> tuple[list[Release], list[Release]]:
         """A plain success needs no fence if nobody else has changed its run since the claim.
 
         A claim can only be lost with an entry in the timeline, and then the run is read anew.
         """
         sure, unsure = [], []
-        for each in self.agenda.reports:
+        for each in self.pending.releases:
             _, result, job, _ = each
             plain = type(result) is Succeeded and not (result.cut_short or result.effects)
             if plain and job and job.run and job.run is turn.runs.get(job.run.id):
                 sure.append(each)
-                if job.row.lane is not None:
-                    self.lanes.add(job.row.lane)
+                if job.row.group is not None:
+                    self.groups.add(job.row.group)
             else:
                 unsure.append(each)
         return sure, unsure
 
-    def _fence(self, transaction: Transaction, own: list[Report]) -> list[Report]:
-        """The reports on tasks that were still held, and the deaths of other workers."""
+    def _fence(self, transaction: Transaction, own: list[Release]) -> list[Release]:
+        """The releases on tasks that were still held, and the deaths of other workers."""
         by_worker = {self.host.worker: own}
-        for task, strand, worker in self.survey.orphans:
+        for task, strand, worker in self.polled.orphans:
             lost = (
                 Lost(of=split_task_id(task)[1], strand=strand, worker=worker, cause="died")
                 if strand
                 else None
             )
-            by_worker.setdefault(worker, []).append(Report(task, lost))
+            by_worker.setdefault(worker, []).append(Release(task, lost))
         accepted = []
-        for worker, reports in by_worker.items():
-            if reports:
-                ids = [each.task for each in reports]
-                lanes = dict(transaction.all(tasks.finish, ids=ids, worker=worker))
-                accepted += [each for each in reports if each.task in lanes]
-                self.refused += [r.task for r in reports if r.job and r.task not in lanes]
-                self.lanes.update(lane for lane in lanes.values() if lane is not None)
+        for worker, releases in by_worker.items():
+            if releases:
+                ids = [each.task for each in releases]
+                groups = dict(transaction.all(tasks.finish, ids=ids, worker=worker))
+                accepted += [each for each in releases if each.task in groups]
+                self.refused += [r.task for r in releases if r.job and r.task not in groups]
+                self.groups.update(group for group in groups.values() if group is not None)
         return accepted
 
-    def _results(self, turn: Turn, reports: list[Report]) -> Happenings:
+    def _results(self, turn: Turn, releases: list[Release]) -> Happenings:
         found: list[tuple[Run, AnyInput]] = []
-        for task, result, job, _ in reports:
+        for task, result, job, _ in releases:
             if result is not None and (run := turn.runs.get(run_of(task))):
                 if job:
                     self.claims.since[run.id] = job.since
@@ -196,23 +200,23 @@ class Commit:
         return found
 
     def _timers(self, turn: Turn) -> Happenings:
-        if not self.survey.timers:
+        if not self.polled.timers:
             return []
         found: list[tuple[Run, AnyInput]] = []
-        for due, id, strand, lane in sorted(
-            turn.transaction.all(tasks.take_timers, ids=self.survey.timers, now=turn.now)
+        for due, id, strand, group in sorted(
+            turn.transaction.all(tasks.take_timers, ids=self.polled.timers, now=turn.now)
         ):
-            if id.startswith(LANE_TIMER):
-                self.lanes.add(lane)
+            if id.startswith(GROUP_TIMER):
+                self.groups.add(group)
             elif run := turn.runs.get(run_of(id)):
                 found.append((run, Woke(of=split_task_id(id)[1], strand=strand, at=due)))
         return found
 
-    def _mail(self, turn: Turn, timers: Happenings) -> Happenings:
-        ids = {*self.survey.mail, *(run.id for run, _ in timers)}
-        mail = turn.take_mail(ids) if ids else []
-        self.again = self.again or bool(mail)
-        return mail
+    def _messages(self, turn: Turn, timers: Happenings) -> Happenings:
+        ids = {*self.polled.messages, *(run.id for run, _ in timers)}
+        messages = turn.take_messages(ids) if ids else []
+        self.again = self.again or bool(messages)
+        return messages
 
     def _decide(self, turn: Turn, happenings: Happenings) -> None:
         addressed = (
@@ -245,24 +249,24 @@ class Commit:
         for writer in turn.write(self.claims.take_new if self.room > 0 else None, more):
             self.halted |= writer.halted
             self.refused_events += writer.refusals
-            self.again = self.again or bool(writer.mail)
+            self.again = self.again or bool(writer.messages)
             for row in writer.unclaimed:
                 if row.status == "ready":
-                    self.survey.add_head(row.line, row.priority, row.due)
-                elif row.status == "limited" and row.lane is not None:
-                    self.lanes.add(row.lane)
+                    self.polled.add_ready(row.partition, row.priority, row.due)
+                elif row.status == "limited" and row.group is not None:
+                    self.groups.add(row.group)
                 else:
                     self.next_timer = min(self.next_timer, row.due)
 
     def _claim(self) -> None:
-        unparked = self.permits.unpark(self.lanes)
-        for head in unparked:
-            self.survey.add_head(*head)
-        self.claims.take_waiting(self.empty_handed, self.slots)
-        entered = {job.row.lane for job in self.claims.jobs if job.row.lane is not None}
-        if later := self.permits.unpark(entered - self.lanes):
+        made_ready = self.permits.make_ready(self.groups)
+        for first in made_ready:
+            self.polled.add_ready(*first)
+        self.claims.take_waiting(self.holds_nothing, self.slots)
+        entered = {job.row.group for job in self.claims.jobs if job.row.group is not None}
+        if later := self.permits.make_ready(entered - self.groups):
             self.again = True
-        self.again = self.again or self.permits.parked
+        self.again = self.again or self.permits.held_back
         self.next_timer = min(self.next_timer, self.permits.reopens_at())
-        if later or len(unparked) > len(self.claims.jobs):
+        if later or len(made_ready) > len(self.claims.jobs):
             self.claims.turn.transaction.write([], wake=True)

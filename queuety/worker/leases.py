@@ -13,7 +13,7 @@ from queuety.store.queries import workers
 from queuety.store.transaction import Transaction
 from queuety.turn.names import label
 from queuety.values import dumps
-from queuety.worker.settings import Settings, report
+from queuety.worker.settings import Settings, log_event
 
 # As shares of a lease. Expiry, the doubt that follows it and two ticks add up to less than one.
 _RENEW_EVERY, _EXPIRES_AFTER, _DOUBT, _TICK = 0.15, 0.65, 0.15, 0.05
@@ -119,5 +119,7 @@ class Leases:
             return dead
 
         for id in self.database.write(evict) if ids else ():
-            report("lease_expired", f"The lease of worker {id} ran out", logging.WARNING, worker=id)
+            log_event(
+                "lease_expired", f"The lease of worker {id} ran out", logging.WARNING, worker=id
+            )
         return None

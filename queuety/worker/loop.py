@@ -17,24 +17,24 @@ from queuety.store.database import Database
 from queuety.store.queries import tasks
 from queuety.times import iso
 from queuety.turn import schedules
-from queuety.turn.names import ALONE, run_of, split_line, split_task_id
+from queuety.turn.names import ALONE, run_of, split_partition, split_task_id
 from queuety.worker.capture import capturing_logs
 from queuety.worker.claims import BATCH_BYTES
-from queuety.worker.commit import Agenda, Commit, Report
-from queuety.worker.hand import Hand
+from queuety.worker.commit import Commit, PendingWrites, Release
+from queuety.worker.in_flight import InFlight
 from queuety.worker.job import Host
-from queuety.worker.lookout import POLL, Lookout
 from queuety.worker.overlap import Overlap
-from queuety.worker.settings import Settings, report
+from queuety.worker.poll import PollResult, RunFilter
+from queuety.worker.poller import POLL, Poller
+from queuety.worker.settings import Settings, log_event
 from queuety.worker.slots import Loader, Slots
-from queuety.worker.survey import Focus, Survey
 
-_TALLY_EVERY = 2.0
+_METRICS_EVERY = 2.0
 _LONGEST_BLOCKED = 2.0
 _WAKE = object()
 
 
-class Oversight:
+class SupervisorLink:
     """What a worker tells the supervisor of its process. This one stands for none."""
 
     def retire(self, reason: str) -> bool:
@@ -52,8 +52,8 @@ class Worker:
         settings: Settings,
         id: str,
         *,
-        oversight: Oversight | None = None,
-        focus: Focus | None = None,
+        supervisor: SupervisorLink | None = None,
+        run_filter: RunFilter | None = None,
         until: Callable[[], bool] | None = None,
         loader: Loader = load,
     ) -> None:
@@ -62,13 +62,15 @@ class Worker:
         self.should_stop: Callable[[], bool] = bool  # asked between turns
         self._inbox: SimpleQueue[Any] = SimpleQueue()
         self._host = Host(database, id, self._inbox.put)
-        self.hand = Hand(Slots(settings.concurrency, loader, self._inbox.put), settings.concurrency)
-        self._lookout = Lookout(database, settings, id, self.hand, focus)
+        self.in_flight = InFlight(
+            Slots(settings.concurrency, loader, self._inbox.put), settings.concurrency
+        )
+        self._poller = Poller(database, settings, id, self.in_flight, run_filter)
         self._overlap = Overlap(database, self._inbox.put)
-        self._oversight = oversight or Oversight()
-        self._until = until or (self._lookout.is_drained if settings.drain else None)
+        self._supervisor = supervisor or SupervisorLink()
+        self._until = until or (self._poller.is_drained if settings.drain else None)
         self._cache: dict[str, Run] = {}
-        self._stop_by, self._tally_at = inf, 0.0
+        self._stop_by, self._metrics_at = inf, 0.0
         self._retiring = self._closing = self._disconnected = self._woken = False
         self._blocked_since: float | None = None
 
@@ -95,10 +97,10 @@ class Worker:
                     pass
         finally:
             ended.set()
-            self.hand.slots.close()
+            self.in_flight.slots.close()
         with suppress(DatabaseError):
-            self.hand.lay_ghosts()
-            self._tally_at, self._closing = 0, True
+            self.in_flight.release_timed_out()
+            self._metrics_at, self._closing = 0, True
             self._turn()
 
     def _wake(self) -> None:
@@ -108,12 +110,12 @@ class Worker:
 
     def _step(self) -> bool:
         """Returns whether the worker is done."""
-        hand = self.hand
+        in_flight = self.in_flight
         try:
-            self._collect(min(hand.check_clocks(), self._lookout.look_at, self._stop_by))
+            self._collect(min(in_flight.check_clocks(), self._poller.poll_at, self._stop_by))
             self._wind_down()
             idle = self._turn()
-            if hand.jobs or hand.agenda or self._overlap.commit:
+            if in_flight.jobs or in_flight.pending or self._overlap.commit:
                 return False
             return self.is_stopping or (idle and self._until is not None and self._until())
         except DatabaseError as error:
@@ -121,82 +123,88 @@ class Worker:
 
     def _collect(self, until: float) -> None:
         """Take everything that has finished, waiting for the first if need be."""
-        hand, wait = self.hand, 0 if self.hand.agenda else until - time()
+        in_flight, wait = self.in_flight, 0 if self.in_flight.pending else until - time()
         size = 0
         with suppress(Empty):
             item = self._inbox.get(timeout=wait) if wait > 0 else self._inbox.get_nowait()
             while True:
                 if type(item) is tuple:
-                    hand.finish(*item)
+                    in_flight.finish(*item)
                     if (size := size + item[0].output_bytes) > BATCH_BYTES:
                         return
                 elif item is _WAKE:
-                    self._woken, self._lookout.is_stale = False, True
+                    self._woken, self._poller.is_stale = False, True
                 elif item is self._overlap:
-                    self._follow_up(self._overlap.collect(hand.agenda))
+                    self._follow_up(self._overlap.collect(in_flight.pending))
                 else:
-                    hand.collect_notes(item)
+                    in_flight.collect_notes(item)
                 item = self._inbox.get_nowait()
 
     def _wind_down(self) -> None:
-        hand = self.hand
+        in_flight = self.in_flight
         if self._stop_by == inf and self.should_stop():
             self.stop()
         if time() >= self._stop_by:
-            hand.interrupt_all()
+            in_flight.interrupt_all()
         elif self.is_stopping:
-            hand.hand_back(hand.slots.take_back())
-        elif hand.ghosts and hand.is_stuck():
+            in_flight.hand_back(in_flight.slots.take_back())
+        elif in_flight.timed_out and in_flight.is_stuck():
             self._retire("a handler that timed out is stuck")
 
     def _turn(self) -> bool:
         """Returns whether it looked, and found nothing to do."""
-        hand, lookout, now = self.hand, self._lookout, time()
+        in_flight, poller, now = self.in_flight, self._poller, time()
         if self._disconnected and not self._overlap.commit:
             self._reconcile()
-        found = lookout.survey()
-        hand.halt(found.halts)
+        found = poller.poll_if_due()
+        in_flight.halt(found.halts)
         if found.next_schedule <= found.now and not (self.is_stopping or self._closing):
             self._fire_schedules()
-        if now >= self._tally_at and hand.tally.cells and not hand.agenda.tallies:
-            hand.agenda.tallies, self._tally_at = hand.tally.take(now), now + _TALLY_EVERY
-        room, waiting = self._room(found), any(map(lookout.serves, found.heads))
-        busy = bool(hand.agenda or found.timers or found.mail or found.orphans)
+        if now >= self._metrics_at and in_flight.metrics.cells and not in_flight.pending.metrics:
+            in_flight.pending.metrics, self._metrics_at = (
+                in_flight.metrics.take(now),
+                now + _METRICS_EVERY,
+            )
+        room, waiting = self._room(found), any(map(poller.serves, found.ready))
+        busy = bool(in_flight.pending or found.timers or found.messages or found.orphans)
         if busy or (waiting and room > 0):
             self._commit(found, room)
         else:
-            lookout.is_stale = lookout.is_stale or waiting
-        if busy and self._until and not hand.jobs:
-            lookout.look_by(0)
-        return bool(found.now) and not busy and lookout.look_at > now
+            poller.is_stale = poller.is_stale or waiting
+        if busy and self._until and not in_flight.jobs:
+            poller.poll_by(0)
+        return bool(found.now) and not busy and poller.poll_at > now
 
-    def _room(self, found: Survey) -> int:
+    def _room(self, found: PollResult) -> int:
         """While a task waits to run alone, claim nothing else, so as to become free for it."""
-        hand, serves = self.hand, self._lookout.serves
+        in_flight, serves = self.in_flight, self._poller.serves
         if self.is_stopping or self._closing:
             return 0
-        lone = any(split_line(line)[1] == ALONE and serves(line) for line in found.heads)
-        if not ((hand.jobs or self._overlap.commit) and (lone or hand.runs_alone)):
+        lone = any(
+            split_partition(partition)[1] == ALONE and serves(partition)
+            for partition in found.ready
+        )
+        if not ((in_flight.jobs or self._overlap.commit) and (lone or in_flight.runs_alone)):
             self._blocked_since = None
-            return hand.room() - self._overlap.room_taken
+            return in_flight.room() - self._overlap.room_taken
         self._blocked_since = self._blocked_since or time()
-        if time() - self._blocked_since > _LONGEST_BLOCKED and found.heads:
+        if time() - self._blocked_since > _LONGEST_BLOCKED and found.ready:
             self._retire("a task has to run alone")
         return 0
 
-    def _commit(self, found: Survey, room: int) -> None:
-        hand, rules, serves = self.hand, self._lookout.rules, self._lookout.serves
-        empty_handed = not (hand.jobs or self._overlap.commit)
+    def _commit(self, found: PollResult, room: int) -> None:
+        in_flight, rules, serves = self.in_flight, self._poller.rules, self._poller.serves
+        holds_nothing = not (in_flight.jobs or self._overlap.commit)
         commit = Commit(
             self._host,
             self._cache,
-            hand.agenda,
+            in_flight.pending,
             found,
             rules,
             serves,
             room,
-            hand.concurrency,
-            empty_handed,
+            in_flight.concurrency,
+            holds_nothing,
         )
         if not (self.is_stopping or self._closing or room <= 0):
             self._overlap.share(commit)
@@ -205,25 +213,28 @@ class Worker:
         except BaseException:
             commit.discard()
             raise
-        hand.agenda = Agenda()
+        in_flight.pending = PendingWrites()
         self._follow_up(commit)
 
     def _follow_up(self, commit: Commit) -> None:
-        hand, claims, oversized = self.hand, commit.claims, commit.permits.oversized
-        hand.hold(claims.jobs)
-        self._oversight.expect_by(hand.next_deadline())
-        hand.slots.submit([job for job in claims.jobs if job.row.id not in oversized])
+        in_flight, claims, oversized = self.in_flight, commit.claims, commit.permits.oversized
+        in_flight.hold(claims.jobs)
+        self._supervisor.expect_by(in_flight.next_deadline())
+        in_flight.slots.submit([job for job in claims.jobs if job.row.id not in oversized])
         for id, reason in oversized.items():
-            if job := hand.jobs.get(id):
-                hand.give_up(job, job.failed(LimitExceeded(reason)))
-        hand.agenda.reports += [_hand_back(row.id, row.strand) for row in claims.unwanted]
+            if job := in_flight.jobs.get(id):
+                in_flight.give_up(job, job.failed(LimitExceeded(reason)))
+        in_flight.pending.releases += [_hand_back(row.id, row.strand) for row in claims.unwanted]
         if claims.is_full:
-            hand.ahead = min(hand.ahead, len(claims.jobs))
-        hand.halt(commit.halted)
-        self._lookout.learn_from(commit)
+            in_flight.ahead = min(in_flight.ahead, len(claims.jobs))
+        in_flight.halt(commit.halted)
+        self._poller.learn_from(commit)
         self._cache.update(claims.runs)
-        if len(self._cache) > 2 * (len(hand.jobs) + len(hand.agenda.reports)):
-            held = {run_of(id) for id in (*hand.jobs, *(each.task for each in hand.agenda.reports))}
+        if len(self._cache) > 2 * (len(in_flight.jobs) + len(in_flight.pending.releases)):
+            held = {
+                run_of(id)
+                for id in (*in_flight.jobs, *(each.task for each in in_flight.pending.releases))
+            }
             self._cache = {id: run for id, run in self._cache.items() if id in held}
         commit.tell()
         claims.turn.close()
@@ -231,32 +242,40 @@ class Worker:
     def _fire_schedules(self) -> None:
         started = self.database.write(schedules.fire_due)
         for name, slot in started:
-            report("schedule_fired", f"Started {name} for {iso(slot)}", name=name, slot=iso(slot))
-        self._lookout.look_by(0 if started else time() + 0.02)
+            log_event(
+                "schedule_fired", f"Started {name} for {iso(slot)}", name=name, slot=iso(slot)
+            )
+        self._poller.poll_by(0 if started else time() + 0.02)
 
     def _retire(self, reason: str) -> None:
-        self._retiring = self._retiring or self._oversight.retire(reason)
+        self._retiring = self._retiring or self._supervisor.retire(reason)
 
     def _wait_for_database(self, error: DatabaseError) -> bool:
         """Returns whether to give up, as the worker was told to stop."""
         if not self._disconnected:
-            report("database_lost", f"{error} Trying again until it is back.", logging.ERROR)
+            log_event("database_lost", f"{error} Trying again until it is back.", logging.ERROR)
         self._disconnected = True
-        self._lookout.look_by(0)
+        self._poller.poll_by(0)
         sleep(POLL)
-        has_results = self.hand.jobs or self.hand.agenda or self._overlap.commit
+        has_results = self.in_flight.jobs or self.in_flight.pending or self._overlap.commit
         return time() >= self._stop_by or (self._stop_by < inf and not has_results)
 
     def _reconcile(self) -> None:
         """A commit whose answer we never got may have claimed tasks that we know nothing of."""
-        hand = self.hand
-        ghosts = (id for id, _ in hand.ghosts.values())
-        known = {*hand.jobs, *(each.task for each in hand.agenda.reports), *ghosts}
+        in_flight = self.in_flight
+        placeholders = (id for id, _ in in_flight.timed_out.values())
+        known = {
+            *in_flight.jobs,
+            *(each.task for each in in_flight.pending.releases),
+            *placeholders,
+        }
         held = self.database.peek(lambda tx: tx.all(tasks.held_by, worker=self.id))
-        hand.agenda.reports += [_hand_back(id, strand) for id, strand in held if id not in known]
+        in_flight.pending.releases += [
+            _hand_back(id, strand) for id, strand in held if id not in known
+        ]
         self._disconnected = False
-        report("database_back", "The database is back")
+        log_event("database_back", "The database is back")
 
 
-def _hand_back(task: str, strand: str) -> Report:
-    return Report(task, HandedBack(of=split_task_id(task)[1], strand=strand) if strand else None)
+def _hand_back(task: str, strand: str) -> Release:
+    return Release(task, HandedBack(of=split_task_id(task)[1], strand=strand) if strand else None)

@@ -10,8 +10,8 @@ from dataclasses import replace
 from queuety.engine.inputs import Succeeded
 from queuety.store.database import Database
 from queuety.turn.names import run_of
-from queuety.worker.commit import Agenda, Commit, Report
-from queuety.worker.survey import Survey
+from queuety.worker.commit import Commit, PendingWrites, Release
+from queuety.worker.poll import PollResult
 
 _WORTH_SPLITTING = 100  # results in each half
 
@@ -28,15 +28,15 @@ class Overlap:
 
     def share(self, whole: Commit) -> None:
         """Take about half of a large commit's results and room, and start on them."""
-        agenda = whole.agenda
-        if self.commit or len(agenda.reports) < 2 * _WORTH_SPLITTING:
+        pending = whole.pending
+        if self.commit or len(pending.releases) < 2 * _WORTH_SPLITTING:
             return
         if not self.database.dialect.has_row_locks:
             return
-        ours: list[Report] = []
-        rest: list[Report] = []
-        for each in agenda.reports:
-            plain = type(each.result) is Succeeded and each.job not in agenda.notes
+        ours: list[Release] = []
+        rest: list[Release] = []
+        for each in pending.releases:
+            plain = type(each.result) is Succeeded and each.job not in pending.notes
             (ours if plain and run_of(each.task)[-1] < "8" else rest).append(
                 each
             )  # ids end at random
@@ -44,19 +44,21 @@ class Overlap:
             return
         ids = {run_of(each.task) for each in ours}
         cache = {id: run for id in ids if (run := whole.cache.pop(id, None))}
-        survey = Survey(heads=dict(whole.survey.heads), family=whole.survey.family)
+        polled = PollResult(ready=dict(whole.polled.ready), family=whole.polled.family)
         room = whole.room // 2
-        agenda.reports, whole.room, whole.empty_handed = rest, whole.room - room, False
-        self.commit = replace(whole, cache=cache, agenda=Agenda(ours), survey=survey, room=room)
+        pending.releases, whole.room, whole.holds_nothing = rest, whole.room - room, False
+        self.commit = replace(
+            whole, cache=cache, pending=PendingWrites(ours), polled=polled, room=room
+        )
         threading.Thread(target=self._run, args=(self.commit, whole), name="queuety-commit").start()
 
-    def collect(self, agenda: Agenda) -> Commit:
-        """Call it once the commit has ended. If it failed, its results go back on the agenda."""
+    def collect(self, pending: PendingWrites) -> Commit:
+        """Call it once the commit has ended. If it failed, its results go back on the pending."""
         commit, error = self.commit, self._error
         self.commit = self._error = None
         assert commit is not None
         if error:
-            agenda.reports += commit.agenda.reports
+            pending.releases += commit.pending.releases
             raise error
         return commit
 

@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterable
 from math import inf
 from typing import Any
 
-from queuety.store.queries import lanes as queries
+from queuety.store.queries import limits as queries
 from queuety.store.queries import tasks
 from queuety.store.transaction import Lock, Transaction
-from queuety.turn.names import split_line
-from queuety.turn.writing import TaskRow, lane_timer
-from queuety.worker.gauge import Gauge
+from queuety.turn.names import split_partition
+from queuety.turn.writing import TaskRow, group_timer
+from queuety.worker.limiter import Limiter
 from queuety.worker.rules import Rules
 
 Usage = dict[str, list[list[Any]]]  # by scope: counts, costs and lowest limits of what runs
@@ -24,8 +24,8 @@ class Permits:
     def __init__(self, transaction: Transaction, rules: Rules) -> None:
         self.transaction, self.rules = transaction, rules
         self.oversized: dict[str, str] = {}  # tasks that can never fit, and why
-        self.parked = False
-        self._gauges: dict[str, Gauge] = {}
+        self.held_back = False
+        self._limiters: dict[str, Limiter] = {}
         self._usage: Usage | None = None
 
     def room_in(self, queue: str) -> float:
@@ -34,7 +34,9 @@ class Permits:
         return self._load([f"queue:{queue}"])[0].room()
 
     def reopens_at(self) -> float:
-        return min((g.reopens_at for g in self._gauges.values() if g.starts_left <= 0), default=inf)
+        return min(
+            (g.reopens_at for g in self._limiters.values() if g.starts_left <= 0), default=inf
+        )
 
     def admit(self, claimed: list[TaskRow]) -> list[TaskRow]:
         """Of tasks just claimed, put back those that a limit holds back, and return the others."""
@@ -44,16 +46,16 @@ class Permits:
         self._load({scope for scopes in limited.values() for scope in scopes}, claimed)
         kept, returned, started = [], [], Counter[str]()
         for row in claimed:
-            gauges = [self._gauges[scope] for scope in limited.get(row.id, ())]
-            if small := next((gauge for gauge in gauges if row.cost > gauge.budget), None):
+            limiters = [self._limiters[scope] for scope in limited.get(row.id, ())]
+            if small := next((limiter for limiter in limiters if row.cost > limiter.budget), None):
                 self.oversized[row.id] = (
                     f"it costs {row.cost:g} units, "
                     f"and the cost_budget of {small.scope} is {small.budget:g}"
                 )
-            elif all(gauge.fits(row) for gauge in gauges):
-                for gauge in gauges:
-                    gauge.start(row)
-                    started[gauge.scope] += 1
+            elif all(limiter.fits(row) for limiter in limiters):
+                for limiter in limiters:
+                    limiter.start(row)
+                    started[limiter.scope] += 1
             else:
                 returned.append(row)
                 continue
@@ -62,81 +64,88 @@ class Permits:
         self._put_back(returned)
         return kept
 
-    def unpark(self, lanes: Collection[str]) -> list[tuple[str, int, float]]:
-        """Make ready as many limited tasks as may start. Returns their line, priority and time."""
-        if not lanes:
+    def make_ready(self, groups: Collection[str]) -> list[tuple[str, int, float]]:
+        """Make ready as many limited tasks as may start. Returns where each now waits."""
+        if not groups:
             return []
-        gauges = dict(zip(lanes, self._load([f"group:{lane}" for lane in lanes]), strict=True))
-        heads: list[tuple[str, int, float]] = []
-        to_visit = {"": list(lanes)}
+        limiters = dict(
+            zip(groups, self._load([f"group:{group}" for group in groups]), strict=True)
+        )
+        waiting: list[tuple[str, int, float]] = []
+        to_visit = {"": list(groups)}
         while to_visit:
             after, visited = to_visit.popitem()
             by_room: dict[tuple[str, int], list[str]] = {}
-            waiting = self.transaction.all(queries.next_limited, lanes=visited, after=after)
-            for lane, line, limit in waiting:
-                if line is not None:
-                    by_room.setdefault((line, gauges[lane].room(limit)), []).append(lane)
-            for (line, room), some in by_room.items():
+            limited = self.transaction.all(queries.next_limited, groups=visited, after=after)
+            for group, partition, limit in limited:
+                if partition is not None:
+                    by_room.setdefault((partition, limiters[group].room(limit)), []).append(group)
+            for (partition, room), some in by_room.items():
                 if room > 0:
                     rows = self.transaction.all(
-                        queries.unpark, lanes=some, in_line=line, limit=room
+                        queries.make_ready, groups=some, in_partition=partition, limit=room
                     )
-                    heads += [(line, priority, due) for priority, due in rows]
-                    to_visit.setdefault(line, []).extend(some)
+                    waiting += [(partition, priority, due) for priority, due in rows]
+                    to_visit.setdefault(partition, []).extend(some)
                 else:
                     self._wake_when_open(some)
-        return heads
+        return waiting
 
     def _scopes(self, row: TaskRow) -> list[str]:
         scopes = []
-        if row.lane is not None and (row.lane_limit is not None or self.rules.of_group(row.lane)):
-            scopes.append(f"group:{row.lane}")
-        if self.rules.queues and (queue := split_line(row.line)[0]) in self.rules.queues:
+        if row.group is not None and (
+            row.group_limit is not None or self.rules.of_group(row.group)
+        ):
+            scopes.append(f"group:{row.group}")
+        if self.rules.queues and (queue := split_partition(row.partition)[0]) in self.rules.queues:
             scopes.append(f"queue:{queue}")
         return scopes
 
-    def _load(self, scopes: Collection[str], unadmitted: Iterable[TaskRow] = ()) -> list[Gauge]:
+    def _load(self, scopes: Collection[str], unadmitted: Iterable[TaskRow] = ()) -> list[Limiter]:
         usage = self._read_usage(unadmitted)
-        new = [self._gauge(scope, usage) for scope in scopes if scope not in self._gauges]
-        self._gauges.update((gauge.scope, gauge) for gauge in new)
+        new = [self._limiter(scope, usage) for scope in scopes if scope not in self._limiters]
+        self._limiters.update((limiter.scope, limiter) for limiter in new)
         windows = {g.window(rate): (g, rate[0]) for g in new for rate in g.rates}
         if windows:
             now = self.transaction.now()
             rows = self.transaction.all(queries.recent_starts, scopes=list(windows), now=now)
             recent = {scope: (int(count), until) for scope, count, until in rows}
-            for window, (gauge, allowed) in windows.items():
+            for window, (limiter, allowed) in windows.items():
                 count, until = recent.get(window, (0, inf))
-                gauge.starts_left = min(gauge.starts_left, allowed - count)
-                gauge.reopens_at = min(gauge.reopens_at, until)
-        return [self._gauges[scope] for scope in scopes]
+                limiter.starts_left = min(limiter.starts_left, allowed - count)
+                limiter.reopens_at = min(limiter.reopens_at, until)
+        return [self._limiters[scope] for scope in scopes]
 
     def _read_usage(self, unadmitted: Iterable[TaskRow]) -> Usage:
         if self._usage is None:
             self.transaction.lock(Lock.LIMITS)
             self._usage = {}
             rows = self.transaction.all(queries.usage, ids=[row.id for row in unadmitted])
-            for line, lane, *totals in rows:
-                for scope in (f"queue:{split_line(line)[0]}", lane is not None and f"group:{lane}"):
+            for partition, group, *totals in rows:
+                for scope in (
+                    f"queue:{split_partition(partition)[0]}",
+                    group is not None and f"group:{group}",
+                ):
                     if scope:
                         self._usage.setdefault(scope, []).append(totals)
         return self._usage
 
-    def _gauge(self, scope: str, usage: Usage) -> Gauge:
+    def _limiter(self, scope: str, usage: Usage) -> Limiter:
         kind, _, name = scope.partition(":")
         budgets = self.rules.of_group(name) if kind == "group" else self.rules.queues[name]
-        gauge = Gauge(scope, budgets)
+        limiter = Limiter(scope, budgets)
         for totals in usage.get(scope, ()):
-            gauge.add(*totals)
-        return gauge
+            limiter.add(*totals)
+        return limiter
 
     def _count_starts(self, started: Counter[str]) -> None:
         rows, now = [], self.transaction.now()
         for scope, count in started.items():
-            gauge = self._gauges[scope]
-            for rate in gauge.rates:
+            limiter = self._limiters[scope]
+            for rate in limiter.rates:
                 until = now + rate[1] + min(_START_LAG, rate[1] / 20)
-                gauge.reopens_at = min(gauge.reopens_at, until)
-                rows.append((gauge.window(rate), until, count))
+                limiter.reopens_at = min(limiter.reopens_at, until)
+                rows.append((limiter.window(rate), until, count))
         if rows:
             self.transaction.run(queries.forget_starts, scopes=[row[0] for row in rows], now=now)
             self.transaction.write([(queries.count_starts, rows)])
@@ -145,16 +154,18 @@ class Permits:
         if not rows:
             return
         self.transaction.run(tasks.unclaim, ids=[row.id for row in rows])
-        gauges = {
-            row.lane: self._gauges.get(f"group:{row.lane}") for row in rows if row.lane is not None
+        limiters = {
+            row.group: self._limiters.get(f"group:{row.group}")
+            for row in rows
+            if row.group is not None
         }
-        if full := [lane for lane, gauge in gauges.items() if gauge and gauge.blocked]:
-            self.transaction.run(queries.park, lanes=full)
+        if full := [group for group, limiter in limiters.items() if limiter and limiter.blocked]:
+            self.transaction.run(queries.hold_back, groups=full)
             self._wake_when_open(full)
-            self.parked = True
+            self.held_back = True
 
-    def _wake_when_open(self, lanes: list[str]) -> None:
-        """A task that ends moves its lane on. Where a rate holds it back, only a timer can."""
-        gauges = ((lane, self._gauges[f"group:{lane}"]) for lane in lanes)
-        timers = [lane_timer(lane, g.reopens_at) for lane, g in gauges if g.starts_left <= 0]
+    def _wake_when_open(self, groups: list[str]) -> None:
+        """A task that ends moves its group on. Where a rate holds it back, only a timer can."""
+        limiters = ((group, self._limiters[f"group:{group}"]) for group in groups)
+        timers = [group_timer(group, g.reopens_at) for group, g in limiters if g.starts_left <= 0]
         self.transaction.write([(tasks.add_if_absent, timers)])

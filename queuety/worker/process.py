@@ -18,8 +18,8 @@ from queuety.handlers.loading import use_app_dir
 from queuety.store.database import Database
 from queuety.store.queries import workers
 from queuety.worker.logs import configure_log
-from queuety.worker.loop import Oversight, Worker
-from queuety.worker.settings import Settings, report
+from queuety.worker.loop import SupervisorLink, Worker
+from queuety.worker.settings import Settings, log_event
 
 
 @dataclass(frozen=True)
@@ -30,38 +30,38 @@ class Plan:
     log_format: str
 
 
-class Pulse(ctypes.Structure):
+class Heartbeat(ctypes.Structure):
     """In memory shared with the supervisor."""
 
-    _fields_ = (("deadline", ctypes.c_double), ("beat", ctypes.c_double))
+    _fields_ = (("deadline", ctypes.c_double), ("last_beat", ctypes.c_double))
 
 
-class _Supervised(Oversight):
-    def __init__(self, pipe: Any, pulse: Pulse) -> None:
-        self.pipe, self.pulse = pipe, pulse
+class _Supervised(SupervisorLink):
+    def __init__(self, pipe: Any, heartbeat: Heartbeat) -> None:
+        self.pipe, self.heartbeat = pipe, heartbeat
 
     def retire(self, reason: str) -> bool:
         self.pipe.send(("retire", reason))
         return True
 
     def expect_by(self, deadline: float) -> None:
-        self.pulse.deadline = deadline
+        self.heartbeat.deadline = deadline
 
 
-def serve(plan: Plan, id: str, pipe: Any, pulse: Pulse) -> None:
+def serve(plan: Plan, id: str, pipe: Any, heartbeat: Heartbeat) -> None:
     signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C reaches us through the supervisor
     configure_log(plan.log_format)
     use_app_dir(plan.app_dir)
     database = Database(plan.url)
-    worker = Worker(database, plan.settings, id, oversight=_Supervised(pipe, pulse))
+    worker = Worker(database, plan.settings, id, supervisor=_Supervised(pipe, heartbeat))
     signal.signal(signal.SIGTERM, lambda *_: worker.stop())
-    threading.Thread(target=_listen, args=(pipe, pulse, worker), daemon=True).start()
+    threading.Thread(target=_listen, args=(pipe, heartbeat, worker), daemon=True).start()
     _await_lease(database, worker)
     sys.setswitchinterval(0.001)  # the loop needs the GIL back after every statement
     gc.freeze()
     gc.set_threshold(100_000, 20)  # a turn makes many short-lived objects, and few cycles
     queues = ", ".join(plan.settings.queues) or "all queues"
-    report(
+    log_event(
         "started",
         f"Worker {id} (pid {os.getpid()}) serves {queues} on {database}",
         worker=id,
@@ -85,10 +85,10 @@ def _await_lease(database: Database, worker: Worker) -> None:
         time.sleep(0.05)
 
 
-def _listen(pipe: Any, pulse: Pulse, worker: Worker) -> None:
+def _listen(pipe: Any, heartbeat: Heartbeat, worker: Worker) -> None:
     with suppress(EOFError, OSError):
         while True:
-            pulse.beat = time.time()
+            heartbeat.last_beat = time.time()
             if pipe.poll(0.5):
                 worker.stop(pipe.recv())
     os._exit(1)  # the supervisor is gone, and with it our lease

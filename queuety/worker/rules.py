@@ -17,17 +17,17 @@ PAUSED = "paused:"
 
 @dataclass(eq=False)
 class Rules:
-    stamp: str | None = ""  # unlike any that is stored
+    version: str | None = ""  # unlike any that is stored
     paused: frozenset[str] = frozenset()
     queues: dict[str, list[Budget]] = field(default_factory=dict)
     groups: dict[str, list[Budget]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self._patterns = [name for name in self.groups if any(mark in name for mark in "*?[")]
+        self._patterns = [name for name in self.groups if any(sign in name for sign in "*?[")]
         self.of_group = lru_cache(maxsize=16384)(self._of_group)
 
-    def _of_group(self, lane: str) -> list[Budget]:
-        names = {lane, *(pattern for pattern in self._patterns if fnmatchcase(lane, pattern))}
+    def _of_group(self, group: str) -> list[Budget]:
+        names = {group, *(pattern for pattern in self._patterns if fnmatchcase(group, pattern))}
         return [budget for name in names for budget in self.groups.get(name, ())]
 
 
@@ -46,9 +46,11 @@ def read_rules(transaction: Transaction, unapplied: Sequence[Resources] = ()) ->
         for found, declared in ((queues, resources.queues), (groups, resources.groups)):
             for name, budget in declared.items():
                 found.setdefault(label(name), []).append(budget)
-    return Rules(settings.get("stamp"), frozenset(paused), queues, groups)
+    return Rules(settings.get("rules_version"), frozenset(paused), queues, groups)
 
 
 def change_rules(transaction: Transaction, *settings: tuple[str, str]) -> None:
     """Has every worker read the rules again."""
-    transaction.write([(queries.put_settings, [*settings, ("stamp", uuid4().hex)])], wake=True)
+    transaction.write(
+        [(queries.put_settings, [*settings, ("rules_version", uuid4().hex)])], wake=True
+    )

@@ -25,6 +25,6 @@ class Settings:
             raise InvalidInput("A lease must be at least 500ms.")
 
 
-def report(event: str, message: str, level: int = logging.INFO, **fields: object) -> None:
+def log_event(event: str, message: str, level: int = logging.INFO, **fields: object) -> None:
     """`event` and `fields` are for the JSON form of the log."""
     log.log(level, "%s", message, extra={"event": event, "fields": fields})

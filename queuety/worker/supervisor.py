@@ -16,8 +16,8 @@ from queuety.errors import DatabaseError
 from queuety.store.database import Database
 from queuety.worker import process
 from queuety.worker.leases import Leases, details, new_worker_id
-from queuety.worker.process import Plan, Pulse
-from queuety.worker.settings import report
+from queuety.worker.process import Heartbeat, Plan
+from queuety.worker.settings import log_event
 
 _TICK = 0.25
 _OVERDUE = 2.0  # how long a process may overrun a timeout, as when a handler holds the GIL
@@ -29,7 +29,7 @@ class Child:
     id: str
     process: Any
     pipe: Any
-    pulse: Pulse
+    heartbeat: Heartbeat
     started_at: float
     retiring: bool = False
     done: bool = False
@@ -83,7 +83,7 @@ class Supervisor:
         self._signals_passed_on = self._signals
         grace = self.plan.settings.grace if self._signals == 1 else 0
         self._kill_at = min(self._kill_at, time() + grace + 3)
-        report("stopping", f"Stopping; running handlers have {grace:g}s to finish", grace=grace)
+        log_event("stopping", f"Stopping; running handlers have {grace:g}s to finish", grace=grace)
         for child in self.children:
             with suppress(OSError):
                 child.pipe.send(grace)
@@ -98,11 +98,13 @@ class Supervisor:
 
     def _spawn(self) -> None:
         id, (ours, theirs) = new_worker_id(), self._context.Pipe()
-        pulse: Any = self._context.RawValue(Pulse, inf, 0)
-        started = self._context.Process(target=process.serve, args=(self.plan, id, theirs, pulse))
+        heartbeat: Any = self._context.RawValue(Heartbeat, inf, 0)
+        started = self._context.Process(
+            target=process.serve, args=(self.plan, id, theirs, heartbeat)
+        )
         started.start()
         theirs.close()
-        self.children.append(Child(id, started, ours, pulse, time()))
+        self.children.append(Child(id, started, ours, heartbeat, time()))
         with suppress(DatabaseError):  # it claims nothing until a renewal gets through
             self.leases.hold(id, details(self.plan.settings, started.pid))
 
@@ -115,9 +117,11 @@ class Supervisor:
             self._bury(child)
         elif _is_stopped(child):
             self.leases.lapsing.add(child.id)
-            child.pulse.beat = time()
-        elif time() > min(max(child.pulse.deadline, child.pulse.beat) + _OVERDUE, self._kill_at):
-            report(
+            child.heartbeat.last_beat = time()
+        elif time() > min(
+            max(child.heartbeat.deadline, child.heartbeat.last_beat) + _OVERDUE, self._kill_at
+        ):
+            log_event(
                 "process_killed",
                 f"Killing worker {child.id}, which doesn't respond",
                 logging.WARNING,
@@ -130,7 +134,7 @@ class Supervisor:
     def _hear(self, child: Child, message: str, detail: str) -> None:
         if message == "retire":
             child.retiring = True
-            report(
+            log_event(
                 "process_retiring",
                 f"Replacing worker {child.id}: {detail}",
                 logging.WARNING,
@@ -147,7 +151,7 @@ class Supervisor:
         if not (child.done or self._signals):
             code = child.process.exitcode
             cause = f"signal {-code}" if code < 0 else f"exit status {code}"
-            report(
+            log_event(
                 "process_died",
                 f"Worker {child.id} died of {cause}; starting another",
                 logging.ERROR,

@@ -200,7 +200,7 @@ def test_what_is_stored_does_not_grow_with_the_state_times_the_steps(project):
         "def size(big, again=None): return {'size': len(big)}",
     )
     run = project.finish("w", {"big": "x" * 200_000})
-    columns = (tables.timeline.c.entries, tables.parts.c.value, tables.runs.c.position)
+    columns = (tables.timeline.c.entries, tables.parts.c.content, tables.runs.c.position_json)
     sizes = [Query(lambda c=c: select(func.sum(func.length(c)))) for c in columns]
     assert run.state["size"] == 200_000
     assert sum(project.q.database.read(lambda tx: [tx.first(size)[0] for size in sizes])) < 600_000

@@ -26,7 +26,7 @@ from tests.support.project import Clock
 STALE = {"late_result", "attempt_failed"}  # all that a repeated result may leave
 T = tables.tasks.c
 _tasks = Query(lambda: select(T.id, T.strand, T.status, T.due).order_by(T.id))
-_mail = Query(lambda: select(tables.mail.c.run_id).order_by(tables.mail.c.id))
+_messages = Query(lambda: select(tables.outbox.c.run_id).order_by(tables.outbox.c.id))
 _claim = Query(
     lambda: (
         update(tables.tasks)
@@ -58,8 +58,8 @@ class World:
 
     def moves(self, faults):
         """All that could happen next, short of time passing."""
-        rows, mail = self.q.database.read(lambda tx: (tx.all(_tasks), tx.all(_mail)))
-        moves = [(self.deliver, id) for (id,) in mail[:3]]
+        rows, messages = self.q.database.read(lambda tx: (tx.all(_tasks), tx.all(_messages)))
+        moves = [(self.deliver, id) for (id,) in messages[:3]]
         moves += [(self.finish, id, faults) for id in self.executing]
         for id, strand, status, due in rows:
             if status == "ready":
@@ -188,7 +188,7 @@ class World:
         def work(transaction):
             turn = Turn(transaction)
             turn.lock([run_id])
-            for run, happening in turn.take_mail([run_id]):
+            for run, happening in turn.take_messages([run_id]):
                 turn.drive(run, happening)
             turn.write()
             invariants.check(transaction, turn.runs[run_id])
@@ -220,7 +220,7 @@ class World:
         self.q.trace(run_id)
 
     def check_at_rest(self, run_id):
-        """With no task, timer or mail left, a run has ended, or says what it waits for."""
+        """With no task, timer or messages left, a run has ended, or says what it waits for."""
         status = self.q.status(run_id)
         assert status.status != "running"
         if status.status == "waiting":

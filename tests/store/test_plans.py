@@ -2,17 +2,17 @@
 
 import re
 
-from queuety.store.queries import lanes, notes, purging, runs, survey, tasks
+from queuety.store.queries import limits, notes, polling, purging, runs, tasks
 from queuety.store.statements import Query
 
 # These read what is bounded by the workers or the work in flight, or stop at a limit.
 BOUNDED = (
-    r"queuety_tasks_running|queuety_workers|queuety_mail\b|queuety_mail_pkey|queuety_definitions"
+    r"queuety_tasks_running|queuety_leases|queuety_outbox\b|queuety_outbox_pkey|queuety_definitions"
 )
-SCANS_ON_PURPOSE = {tasks.by_line, survey.lines_with_work, runs.live_family}
+SCANS_ON_PURPOSE = {tasks.by_partition, polling.partitions_with_work, runs.live_family}
 QUERIES = {
     f"{module.__name__.rpartition('.')[2]}.{name}": query
-    for module in (lanes, notes, purging, runs, survey, tasks)
+    for module in (limits, notes, purging, runs, polling, tasks)
     for name, query in vars(module).items()
     if isinstance(query, Query) and query not in SCANS_ON_PURPOSE
 }
@@ -21,9 +21,9 @@ QUERIES |= {f"page by {by}": runs.page(frozenset(by.split())) for by in FILTERS}
 QUERIES |= {f"purge {number}": query for number, query in enumerate(purging.drop_everything)}
 EXPECTED_INDEX = {
     "tasks.claim": "queuety_tasks_ready",
-    "lanes.park": "queuety_tasks_lanes",
-    "lanes.unpark": "queuety_tasks_lanes",
-    "lanes.next_limited": "queuety_tasks_lanes",
+    "limits.hold_back": "queuety_tasks_groups",
+    "limits.make_ready": "queuety_tasks_groups",
+    "limits.next_limited": "queuety_tasks_groups",
     "page by name": "queuety_runs_status",
     "page by name status": "queuety_runs_status",
     "page by kind": "queuety_runs_status",

@@ -2,7 +2,7 @@ import threading
 import uuid
 
 from queuety.worker import claims
-from queuety.worker.hand import Hand
+from queuety.worker.in_flight import InFlight
 from tests.support.project import eventually
 
 
@@ -94,9 +94,9 @@ def test_many_workers_join_each_group_once(project):
 
 def test_runs_with_large_states_are_taken_a_few_at_a_time(project, monkeypatch):
     monkeypatch.setattr(claims, "BATCH_BYTES", 25_000)
-    batches, hold = [], Hand.hold
+    batches, hold = [], InFlight.hold
     monkeypatch.setattr(
-        Hand, "hold", lambda hand, jobs: (batches.append(len(jobs)), hold(hand, jobs))
+        InFlight, "hold", lambda in_flight, jobs: (batches.append(len(jobs)), hold(in_flight, jobs))
     )
     project.apply("{workflow: w, steps: [{call: app:f}]}", "def f(): pass")
     project.q.dispatch_many("w", [{"text": "x" * 10_000}] * 30)

@@ -55,7 +55,7 @@ def test_a_limit_of_one_holds_through_cancels_and_retries_and_the_queue_drains(p
     )
     project.mark("flaky")
     runs = project.q.dispatch_many("w", [{}] * 20)
-    project.q.cancel(runs[0])  # the one task of its lane that was ready
+    project.q.cancel(runs[0])  # the one task of its group that was ready
     with project.working(), project.working():
         for run in runs[1:10]:
             eventually(

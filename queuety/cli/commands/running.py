@@ -42,13 +42,13 @@ def run(
         started = None if quiet else progress.start
         result = q.run(target, body, key=key, concurrency=concurrency, started=started)
     if result.finished_at is None:
-        _explain_standstill(q, result)
+        _explain_idleness(q, result)
     elif result.status != "completed":
         fail(sections([ending_line(result)], diagnosis(q, result)))
     print_json(result.output)
 
 
-def _explain_standstill(q: Queuety, root: RunStatus) -> None:
+def _explain_idleness(q: Queuety, root: RunStatus) -> None:
     """Only a wait for an event is a good reason to stop short."""
     family = list(_live_family(q, root))
     waits = [wait for member in family for wait in member.waiting_for]

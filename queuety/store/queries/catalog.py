@@ -14,7 +14,7 @@ _STORED = (
     "version",
     "hash",
     "content",
-    "configs",
+    "handler_configs",
     "source",
     "description",
 )
@@ -26,24 +26,24 @@ apply_definitions = Put(
     (*_STORED, "stored_at", "applied_at"),
     replace=("source", "description", "applied_at"),
 )
-point_names = Put(names, ("name", "revision", "kind"), replace=("revision", "kind"))
+point_names = Put(names, ("name", "current_revision", "kind"), replace=("current_revision", "kind"))
 put_settings = Put(settings, ("key", "value"), replace=("value",))
 put_schedules = Put(
     schedules,
-    ("id", "name", "number", "slot", "due", "paused", "last_run"),
-    replace=("number", "slot", "due", "last_run"),
+    ("id", "name", "number", "next_slot", "due", "paused", "last_run"),
+    replace=("number", "next_slot", "due", "last_run"),
 )
 drop_schedules = Drop(schedules)
 
 
 @Query
 def current_revision() -> Any:
-    return select(names.c.revision).where(names.c.name == bindparam("name"))
+    return select(names.c.current_revision).where(names.c.name == bindparam("name"))
 
 
 @Query
 def current() -> Any:
-    return select(names.c.name, names.c.revision, names.c.kind).order_by(names.c.name)
+    return select(names.c.name, names.c.current_revision, names.c.kind).order_by(names.c.name)
 
 
 @Query
@@ -54,9 +54,9 @@ def retire() -> Any:
 @Query
 def contents() -> Any:
     wanted = Among(definitions.c.revision, "revisions")
-    return select(definitions.c.revision, definitions.c.content, definitions.c.configs).where(
-        wanted
-    )
+    return select(
+        definitions.c.revision, definitions.c.content, definitions.c.handler_configs
+    ).where(wanted)
 
 
 @Query
@@ -81,7 +81,7 @@ def all_settings() -> Any:
 
 @Query
 def resources() -> Any:
-    return select(names.c.revision).where(names.c.kind == fixed("resources"))
+    return select(names.c.current_revision).where(names.c.kind == fixed("resources"))
 
 
 @Query

@@ -7,13 +7,13 @@ from sqlalchemy import bindparam, delete, insert, select
 from queuety.store.statements import Among, Put, Query, fixed
 from queuety.store.tables import artifacts, notes
 
-add = Put(notes, ("run_id", "kind", "ticket", "body"))
+add = Put(notes, ("run_id", "kind", "ticket", "content"))
 
 
 @Query
 def of_run() -> Any:
     later = (notes.c.run_id == bindparam("run")) & (notes.c.id > bindparam("after"))
-    found = select(notes.c.id, notes.c.kind, notes.c.ticket, notes.c.body)
+    found = select(notes.c.id, notes.c.kind, notes.c.ticket, notes.c.content)
     return found.where(later, Among(notes.c.kind, "kinds")).order_by(notes.c.id)
 
 
@@ -25,7 +25,9 @@ def of_task() -> Any:
 @Query
 def chunks_of_task() -> Any:
     wanted = (notes.c.run_id == bindparam("run")) & (notes.c.ticket == bindparam("of"))
-    return select(notes.c.body).where(wanted, notes.c.kind == fixed("chunk")).order_by(notes.c.id)
+    return (
+        select(notes.c.content).where(wanted, notes.c.kind == fixed("chunk")).order_by(notes.c.id)
+    )
 
 
 def _the_artifact() -> Any:
@@ -44,11 +46,11 @@ def add_artifact() -> Any:
 
 @Query
 def read_artifact() -> Any:
-    return select(artifacts.c.form, artifacts.c.content).where(_the_artifact())
+    return select(artifacts.c.format, artifacts.c.content).where(_the_artifact())
 
 
 @Query
 def list_artifacts() -> Any:
     a = artifacts.c
-    columns = select(a.key, a.form, a.size, a.step, a.stored_at)
+    columns = select(a.key, a.format, a.size, a.step, a.stored_at)
     return columns.where(a.run_id == bindparam("run")).order_by(a.key)

@@ -7,7 +7,18 @@ from sqlalchemy import Table, bindparam, case, delete, exists, select
 from queuety.store.queries.runs import LIVE
 from queuety.store.queries.tasks import of_listed_runs, of_run
 from queuety.store.statements import Among, Query, fixed
-from queuety.store.tables import artifacts, keys, mail, notes, parts, runs, tasks, timeline
+from queuety.store.tables import (
+    artifacts,
+    checkpoints,
+    idempotency_keys,
+    notes,
+    outbox,
+    parts,
+    runs,
+    tasks,
+    timeline,
+    values,
+)
 
 
 @Query
@@ -24,7 +35,7 @@ def oldest() -> Any:
         runs.c.finished_at,
         runs.c.parent_id,
         parent_status.label("parent_status"),
-        case((runs.c.parent_id.is_not(None), runs.c.position)),
+        case((runs.c.parent_id.is_not(None), runs.c.position_json)),
         busy.label("busy"),
     )
     return select(*columns).where(within).order_by(runs.c.id).limit(bindparam("limit"))
@@ -33,7 +44,7 @@ def oldest() -> Any:
 @Query
 def live_positions() -> Any:
     live = (runs.c.status == bindparam("status")) & (runs.c.name == bindparam("name"))
-    found = select(runs.c.id, runs.c.position).where(live, runs.c.id > bindparam("after"))
+    found = select(runs.c.id, runs.c.position_json).where(live, runs.c.id > bindparam("after"))
     return found.order_by(runs.c.id).limit(bindparam("limit"))
 
 
@@ -46,7 +57,7 @@ def lock_ended() -> Any:
 
 @Query
 def drop_keys() -> Any:
-    return delete(keys).where(Among(keys.c.digest, "digests"))
+    return delete(idempotency_keys).where(Among(idempotency_keys.c.digest, "digests"))
 
 
 def _by_column(table: Table, column: str) -> Query:
@@ -58,7 +69,10 @@ def _by_range(table: Table) -> Query:
 
 
 drop_everything = (
-    *(_by_column(table, "run_id") for table in (timeline, notes, artifacts, mail)),
+    *(
+        _by_column(table, "run_id")
+        for table in (timeline, checkpoints, values, notes, artifacts, outbox)
+    ),
     *(_by_range(table) for table in (parts, tasks)),
     _by_column(runs, "id"),
 )

@@ -1,4 +1,4 @@
-"""Runs, their parts, their keys and their mail."""
+"""Runs, their parts, their keys and their outbox."""
 
 from functools import cache
 from typing import Any
@@ -6,38 +6,38 @@ from typing import Any
 from sqlalchemy import bindparam, delete, exists, func, select, true, union_all
 
 from queuety.store.statements import Among, Drop, Put, Query, fixed, gathered, listed
-from queuety.store.tables import definitions, keys, mail, parts, runs, timeline
+from queuety.store.tables import definitions, idempotency_keys, outbox, parts, runs, timeline
 
 LIVE = ("running", "waiting", "paused")
 ENDED = ("completed", "failed", "cancelled")
 
-_MOVED = ("id", "name", "revision", "status", "seq", "position")
+_MOVED = ("id", "name", "revision", "status", "last_entry", "position_json")
 _ALL = (*_MOVED, "parent_id", "key_digest", "finished_at")
 
 add = Put(runs, _ALL)
 # An upsert, because that always goes by the key, where a join's plan could go stale.
-move = Put(runs, _MOVED, replace=("seq", "position"))
+move = Put(runs, _MOVED, replace=("last_entry", "position_json"))
 change_status = Put(
-    runs, (*_MOVED, "finished_at"), replace=("status", "seq", "position", "finished_at")
+    runs, (*_MOVED, "finished_at"), replace=("status", "last_entry", "position_json", "finished_at")
 )
-put_parts = Put(parts, ("id", "value"), replace=("value",))
+put_parts = Put(parts, ("id", "content"), replace=("content",))
 drop_parts = Drop(parts)
-add_entries = Put(timeline, ("run_id", "last", "entries"))
-post = Put(mail, ("run_id", "body"))
-reserve_keys = Put(keys, ("digest", "run_id"), keep=True)
+add_entries = Put(timeline, ("run_id", "last_entry", "entries", "restore_points"))
+add_messages = Put(outbox, ("run_id", "body"))
+reserve_keys = Put(idempotency_keys, ("digest", "run_id"), keep=True)
 
 
 def _loading() -> Any:
-    columns = (runs.c.id, runs.c.seq, runs.c.revision, runs.c.position)
-    has_mail = exists().where(mail.c.run_id == runs.c.id)
-    return select(*columns, has_mail.label("has_mail"))
+    columns = (runs.c.id, runs.c.last_entry, runs.c.revision, runs.c.position_json)
+    has_messages = exists().where(outbox.c.run_id == runs.c.id)
+    return select(*columns, has_messages.label("has_messages"))
 
 
 @Query
 def lock() -> Any:
     """Lock runs, in id order so that no two turns deadlock."""
     return (
-        select(runs.c.id, runs.c.seq)
+        select(runs.c.id, runs.c.last_entry)
         .where(Among(runs.c.id, "ids"))
         .order_by(runs.c.id)
         .with_for_update()
@@ -61,18 +61,20 @@ def statuses() -> Any:
 
 @Query
 def by_keys() -> Any:
-    return select(keys.c.digest, keys.c.run_id).where(Among(keys.c.digest, "digests"))
+    return select(idempotency_keys.c.digest, idempotency_keys.c.run_id).where(
+        Among(idempotency_keys.c.digest, "digests")
+    )
 
 
 @Query
 def read_parts() -> Any:
-    return select(parts.c.id, parts.c.value).where(Among(parts.c.id, "ids"))
+    return select(parts.c.id, parts.c.content).where(Among(parts.c.id, "ids"))
 
 
 @Query
 def scan_parts() -> Any:
     within = (parts.c.id >= bindparam("low")) & (parts.c.id < bindparam("high"))
-    return select(parts.c.id, parts.c.value).where(within)
+    return select(parts.c.id, parts.c.content).where(within)
 
 
 @Query
@@ -86,28 +88,31 @@ def clear_parts() -> Any:
 
 
 @Query
-def take_mail() -> Any:
-    """The oldest mail of runs that are locked. Its rows come in no order."""
-    oldest = select(mail.c.id).where(Among(mail.c.run_id, "ids")).order_by(mail.c.id)
-    taken = Among(mail.c.id, oldest.limit(bindparam("limit")))
-    return delete(mail).where(taken).returning(mail.c.id, mail.c.run_id, mail.c.body)
+def take_messages() -> Any:
+    """The oldest messages of runs that are locked. Its rows come in no order."""
+    oldest = select(outbox.c.id).where(Among(outbox.c.run_id, "ids")).order_by(outbox.c.id)
+    taken = Among(outbox.c.id, oldest.limit(bindparam("limit")))
+    return delete(outbox).where(taken).returning(outbox.c.id, outbox.c.run_id, outbox.c.body)
 
 
 @Query
 def count_posted_events() -> Any:
-    """How many events wait in the mail of some runs. A body starts with its kind."""
+    """How many events wait in the messages of some runs. A body starts with its kind."""
     start = '{"kind":"event_received"'
-    is_event = func.substr(mail.c.body, fixed(1), fixed(len(start))) == fixed(start)
-    posted = select(mail.c.run_id, func.count()).where(Among(mail.c.run_id, "ids"), is_event)
-    return posted.group_by(mail.c.run_id)
+    is_event = func.substr(outbox.c.body, fixed(1), fixed(len(start))) == fixed(start)
+    posted = select(outbox.c.run_id, func.count()).where(Among(outbox.c.run_id, "ids"), is_event)
+    return posted.group_by(outbox.c.run_id)
 
 
 @Query
 def entries() -> Any:
     """The pages of a timeline that go past an entry."""
-    later = (timeline.c.run_id == bindparam("id")) & (timeline.c.last > bindparam("after"))
+    later = (timeline.c.run_id == bindparam("id")) & (timeline.c.last_entry > bindparam("after"))
     return (
-        select(timeline.c.entries).where(later).order_by(timeline.c.last).limit(bindparam("pages"))
+        select(timeline.c.entries)
+        .where(later)
+        .order_by(timeline.c.last_entry)
+        .limit(bindparam("pages"))
     )
 
 

@@ -5,18 +5,18 @@ from typing import Any
 from sqlalchemy import bindparam, delete, exists, func, null, select, update
 
 from queuety.store.statements import Among, Drop, Put, Query, fixed, gathered, listed
-from queuety.store.tables import tasks, workers
+from queuety.store.tables import leases, tasks
 
 COLUMNS = (
     "id",
     "strand",
     "status",
-    "line",
+    "partition",
     "priority",
     "due",
     "cost",
-    "lane",
-    "lane_limit",
+    "concurrency_group",
+    "group_limit",
     "worker",
 )
 
@@ -53,8 +53,8 @@ def _claiming(candidates: Any) -> Any:
 
 @Query
 def claim() -> Any:
-    """The most urgent and then the oldest tasks of a line, down to a priority."""
-    ready = is_("ready") & (tasks.c.line == bindparam("from_line"))
+    """The most urgent and then the oldest tasks of a partition, down to a priority."""
+    ready = is_("ready") & (tasks.c.partition == bindparam("from_partition"))
     candidates = select(tasks.c.id).where(ready, tasks.c.priority <= bindparam("lowest"))
     return _claiming(candidates.order_by(tasks.c.priority, tasks.c.due, tasks.c.id))
 
@@ -65,7 +65,9 @@ def claim_for_runs() -> Any:
     runs = listed("runs")
     waiting = tasks.c.status.concat(fixed("")).in_([fixed("ready"), fixed("limited")])
     candidates = select(tasks.c.id).select_from(runs).join(tasks, of_run(runs.c.value))
-    return _claiming(candidates.where(waiting, tasks.c.line + fixed("") == bindparam("from_line")))
+    return _claiming(
+        candidates.where(waiting, tasks.c.partition + fixed("") == bindparam("from_partition"))
+    )
 
 
 @Query
@@ -77,7 +79,7 @@ def unclaim() -> Any:
 @Query
 def finish() -> Any:
     """The fence: only what this deletes may be recorded."""
-    return delete(tasks).where(_held_by_worker()).returning(tasks.c.id, tasks.c.lane)
+    return delete(tasks).where(_held_by_worker()).returning(tasks.c.id, tasks.c.concurrency_group)
 
 
 @Query
@@ -95,7 +97,7 @@ def held_by() -> Any:
 @Query
 def orphans() -> Any:
     """Claimed tasks whose worker has lost its lease."""
-    leased = exists().where(workers.c.id == tasks.c.worker)
+    leased = exists().where(leases.c.id == tasks.c.worker)
     return select(tasks.c.id, tasks.c.strand, tasks.c.worker).where(is_("running"), ~leased)
 
 
@@ -103,7 +105,7 @@ def orphans() -> Any:
 def take_timers() -> Any:
     timed = tasks.c.status.concat(fixed("")).in_([fixed("timer"), fixed("retry")])
     due = delete(tasks).where(Among(tasks.c.id, "ids"), timed, tasks.c.due <= bindparam("now"))
-    return due.returning(tasks.c.due, tasks.c.id, tasks.c.strand, tasks.c.lane)
+    return due.returning(tasks.c.due, tasks.c.id, tasks.c.strand, tasks.c.concurrency_group)
 
 
 @Query
@@ -121,7 +123,7 @@ def ids_of_runs() -> Any:
 def withdraw() -> Any:
     """Delete tasks, unless they are claimed."""
     unclaimed = delete(tasks).where(Among(tasks.c.id, "ids"), tasks.c.status != fixed("running"))
-    return unclaimed.returning(tasks.c.id, tasks.c.lane)
+    return unclaimed.returning(tasks.c.id, tasks.c.concurrency_group)
 
 
 @Query
@@ -144,20 +146,20 @@ def runs_still_executing() -> Any:
 
 @Query
 def summary_of_runs() -> Any:
-    """Each line and status that some runs have tasks in, with the earliest time among those."""
-    runs, columns = listed("runs"), (tasks.c.line, tasks.c.status)
+    """Each partition and status that some runs have tasks in, with the earliest due time."""
+    runs, columns = listed("runs"), (tasks.c.partition, tasks.c.status)
     found = select(*columns, func.min(tasks.c.due)).select_from(runs)
     return found.join(tasks, of_run(runs.c.value)).group_by(*columns)
 
 
 @Query
 def set_progress() -> Any:
-    return update(tasks).where(_held_by_worker()).values(progress=bindparam("report"))
+    return update(tasks).where(_held_by_worker()).values(progress=bindparam("progress_json"))
 
 
 @Query
 def of_a_run() -> Any:
-    columns = (tasks.c.id, tasks.c.status, tasks.c.line, tasks.c.worker, tasks.c.progress)
+    columns = (tasks.c.id, tasks.c.status, tasks.c.partition, tasks.c.worker, tasks.c.progress)
     return (
         select(*columns)
         .where(of_run(bindparam("id", type_=tasks.c.id.type)))
@@ -166,10 +168,10 @@ def of_a_run() -> Any:
 
 
 @Query
-def by_line() -> Any:
-    """How many tasks each line has in each status, and since when."""
+def by_partition() -> Any:
+    """How many tasks each partition has in each status, and since when."""
     work = tasks.c.status != fixed("timer")
-    columns = (tasks.c.line, tasks.c.status)
+    columns = (tasks.c.partition, tasks.c.status)
     return (
         select(*columns, func.count(), func.min(tasks.c.due))
         .where(work, tasks.c.strand != fixed(""))

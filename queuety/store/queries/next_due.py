@@ -16,4 +16,4 @@ def after() -> Any:
         return select(func.min(time)).where(time > bindparam("now")).scalar_subquery()
 
     has_work = exists().where(tasks.c.status != fixed("timer"))
-    return select(has_work, first_after_now(tasks.c.due), first_after_now(starts.c.until))
+    return select(has_work, first_after_now(tasks.c.due), first_after_now(starts.c.expires_at))

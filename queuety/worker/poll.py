@@ -7,7 +7,7 @@ from time import monotonic
 
 from queuety.definitions.model import Resources
 from queuety.engine.run import Halt, Run
-from queuety.store.queries import runs, survey, tasks
+from queuety.store.queries import polling, runs, tasks
 from queuety.store.transaction import Transaction
 
 LIMIT = 500
@@ -15,24 +15,26 @@ _FAMILY_READ_EVERY = 0.5
 
 
 @dataclass
-class Survey:
+class PollResult:
     now: float = 0
-    heads: dict[str, tuple[int, float]] = field(default_factory=dict)  # priority and time, by line
+    ready: dict[str, tuple[int, float]] = field(
+        default_factory=dict
+    )  # priority and time, by partition
     timers: list[str] = field(default_factory=list)
-    mail: list[str] = field(default_factory=list)
+    messages: list[str] = field(default_factory=list)
     halts: dict[str, Halt] = field(default_factory=dict)
     orphans: list[tuple[str, str, str]] = field(default_factory=list)  # task, strand, worker
     next_timer: float = inf
     next_schedule: float = inf
-    stamp: str | None = None
+    rules_version: str | None = None
     family: list[str] | None = None  # the only runs that this worker serves
 
-    def add_head(self, line: str, priority: int, due: float) -> None:
-        self.heads[line] = min((priority, due), self.heads.get(line, (priority, due)))
+    def add_ready(self, partition: str, priority: int, due: float) -> None:
+        self.ready[partition] = min((priority, due), self.ready.get(partition, (priority, due)))
 
 
 @dataclass
-class Focus:
+class RunFilter:
     """For `run`: the worker serves one run, and what that starts."""
 
     root: str
@@ -57,28 +59,30 @@ class Focus:
         self.family -= ended
 
 
-def look(transaction: Transaction, worker: str, focus: Focus | None, for_orphans: bool) -> Survey:
-    found = Survey(transaction.now())
+def poll(
+    transaction: Transaction, worker: str, run_filter: RunFilter | None, for_orphans: bool
+) -> PollResult:
+    found = PollResult(transaction.now())
     asked: dict[str, object] = {"worker": worker, "now": found.now, "limit": LIMIT}
-    if focus is None:
-        rows = transaction.all(survey.everything, **asked)
+    if run_filter is None:
+        rows = transaction.all(polling.everything, **asked)
     else:
-        # Other runs' tasks may be ahead of ours in a lane, with no worker to take them.
-        asked["also"] = "limited" if focus.refresh(transaction) else "ready"
-        found.family = list(focus.family)
-        rows = transaction.all(survey.of_runs, runs=found.family, **asked)
+        # Other runs' tasks may be ahead of ours in a group, with no worker to take them.
+        asked["also"] = "limited" if run_filter.refresh(transaction) else "ready"
+        found.family = list(run_filter.family)
+        rows = transaction.all(polling.of_runs, runs=found.family, **asked)
     for what, key, number, time in rows:
         match what:
-            case "head" if number is not None:
-                found.add_head(key, number, time)
+            case "ready" if number is not None:
+                found.add_ready(key, number, time)
             case "due":
                 found.timers.append(key)
-            case "mail":
-                found.mail.append(key)
+            case "message":
+                found.messages.append(key)
             case "halt":
                 found.halts[key] = Halt(number)
-            case "stamp":
-                found.stamp = key
+            case "rules_version":
+                found.rules_version = key
             case "next" if time is not None:
                 found.next_timer = min(found.next_timer, time)
             case "schedule" if time is not None:

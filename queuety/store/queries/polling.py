@@ -9,7 +9,7 @@ from sqlalchemy import Double, Integer, Text, bindparam, cast, false, func, null
 
 from queuety.store.queries.tasks import is_, of_run
 from queuety.store.statements import Among, Query, fixed, listed
-from queuety.store.tables import mail, schedules, settings, tasks
+from queuety.store.tables import outbox, schedules, settings, tasks
 
 
 def _row(what: str, key: Any = None, number: Any = None, time: Any = None) -> Any:
@@ -36,16 +36,19 @@ def distinct(column: Any, *conditions: Any, name: str) -> Any:
     return hops.union_all(select(first(column > hops.c.value)).where(hops.c.value.is_not(None)))
 
 
-def _heads() -> Any:
-    """The first ready task of each line."""
-    lines, queued = distinct(tasks.c.line, is_("ready"), name="lines"), tasks.alias("queued")
+def _ready_partitions() -> Any:
+    """The first ready task of each partition."""
+    partitions, queued = (
+        distinct(tasks.c.partition, is_("ready"), name="partitions"),
+        tasks.alias("queued"),
+    )
 
     def of_first(column: Any) -> Any:
-        first = select(column).where(is_("ready", queued), queued.c.line == lines.c.value)
+        first = select(column).where(is_("ready", queued), queued.c.partition == partitions.c.value)
         return first.order_by(queued.c.priority, queued.c.due).limit(fixed(1)).scalar_subquery()
 
-    heads = _row("head", lines.c.value, of_first(queued.c.priority), of_first(queued.c.due))
-    return heads.where(lines.c.value.is_not(None))
+    waiting = _row("ready", partitions.c.value, of_first(queued.c.priority), of_first(queued.c.due))
+    return waiting.where(partitions.c.value.is_not(None))
 
 
 def _timers(status: str) -> list[Any]:
@@ -61,17 +64,17 @@ def _for_this_worker() -> list[Any]:
     mine = is_("running") & (tasks.c.worker == bindparam("worker"))
     return [
         _row("halt", tasks.c.id, tasks.c.halt).where(mine, tasks.c.halt.is_not(None)),
-        _row("stamp", settings.c.value).where(settings.c.key == fixed("stamp")),
+        _row("rules_version", settings.c.value).where(settings.c.key == fixed("rules_version")),
     ]
 
 
 @Query
 def everything() -> Any:
     return union_all(
-        _heads(),
+        _ready_partitions(),
         *_timers("timer"),
         *_timers("retry"),
-        _first(_row("mail", mail.c.run_id).order_by(mail.c.id)),
+        _first(_row("message", outbox.c.run_id).order_by(outbox.c.id)),
         _row("schedule", time=func.min(schedules.c.due)).where(schedules.c.paused == false()),
         *_for_this_worker(),
     )
@@ -87,23 +90,23 @@ def of_runs() -> Any:
     def own(row: Any) -> Any:
         return row.select_from(runs).join(tasks, of_run(runs.c.value))
 
-    heads = own(_row("head", tasks.c.line, tasks.c.priority, tasks.c.due))
+    waiting = own(_row("ready", tasks.c.partition, tasks.c.priority, tasks.c.due))
     return union_all(
-        _first(heads.where(status.in_([fixed("ready"), bindparam("also")]))),
+        _first(waiting.where(status.in_([fixed("ready"), bindparam("also")]))),
         _first(own(_row("due", tasks.c.id)).where(timed, tasks.c.due <= now)),
         own(_row("next", time=func.min(tasks.c.due))).where(timed, tasks.c.due > now),
-        _first(_row("mail", mail.c.run_id).where(Among(mail.c.run_id, "runs"))),
+        _first(_row("message", outbox.c.run_id).where(Among(outbox.c.run_id, "runs"))),
         *_for_this_worker(),
     )
 
 
 @Query
-def lines_with_work() -> Any:
+def partitions_with_work() -> Any:
     """Lines with a task that is running, can run, or awaits a retry."""
-    ready = distinct(tasks.c.line, is_("ready"), name="lines")
+    ready = distinct(tasks.c.partition, is_("ready"), name="partitions")
     real = tasks.c.strand != fixed("")
     return select(ready.c.value).union(
-        select(tasks.c.line).where(is_("running"), real),
-        select(tasks.c.line).where(is_("retry")),
-        select(tasks.c.line).where(tasks.c.lane.is_not(None), is_("limited")),
+        select(tasks.c.partition).where(is_("running"), real),
+        select(tasks.c.partition).where(is_("retry")),
+        select(tasks.c.partition).where(tasks.c.concurrency_group.is_not(None), is_("limited")),
     )

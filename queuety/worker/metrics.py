@@ -15,7 +15,7 @@ def bucket_bound(bucket: int) -> float:
     return float(SHORTEST * 2 ** (bucket / 2))
 
 
-class Tally:
+class AttemptMetrics:
     def __init__(self) -> None:
         self.cells: dict[tuple[str, str, int], list[float]] = {}
 
@@ -30,5 +30,5 @@ class Tally:
             self.cells[handler, outcome, bucket] = [1, seconds]
 
     def take(self, now: float) -> Batch:
-        rows, self.cells = workers.tally_rows(self.cells, now), {}
-        return [(workers.add_tallies, rows)] if rows else ()
+        rows, self.cells = workers.metric_rows(self.cells, now), {}
+        return [(workers.add_metrics, rows)] if rows else ()

@@ -6,16 +6,16 @@ from queuety.engine.waiting import waiting_for
 from queuety.store.queries import catalog, runs, tasks
 from queuety.store.transaction import Transaction
 from queuety.turn.loading import Reader
-from queuety.turn.names import ALONE, split_line
+from queuety.turn.names import ALONE, split_partition
 from queuety.worker.rules import PAUSED
 
 
-def at_standstill(transaction: Transaction, root: str) -> bool:
+def is_idle(transaction: Transaction, root: str) -> bool:
     """Whether the run has ended, or only something from outside can move it on."""
     reader = Reader(transaction)
     family = [id for (id,) in transaction.all(runs.live_family, root=root)]
     rows = transaction.all(runs.load, ids=family)
-    if any(has_mail for *_, has_mail in rows):
+    if any(has_messages for *_, has_messages in rows):
         return False
     if root not in family:
         return True
@@ -27,9 +27,9 @@ def at_standstill(transaction: Transaction, root: str) -> bool:
 def _has_work(transaction: Transaction, family: list[str]) -> bool:
     """A task whose handler doesn't import, or whose queue is paused, is no work for us."""
     settings, now = dict(transaction.all(catalog.all_settings)), transaction.now()
-    for line, status, due in transaction.all(tasks.summary_of_runs, runs=family):
-        queue, mark = split_line(line)
-        is_held_back = mark not in ("", ALONE) or settings.get(PAUSED + queue)
+    for partition, status, due in transaction.all(tasks.summary_of_runs, runs=family):
+        queue, restriction = split_partition(partition)
+        is_held_back = restriction not in ("", ALONE) or settings.get(PAUSED + queue)
         if status == "running" or (due <= now if status == "timer" else not is_held_back):
             return True
     return False

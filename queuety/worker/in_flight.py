@@ -8,11 +8,11 @@ from queuety.engine.inputs import Attempt, Failed, HandedBack, HandlerMissing, L
 from queuety.engine.run import Halt
 from queuety.times import format_duration
 from queuety.turn.names import ALONE, new_run_id
-from queuety.worker.commit import Agenda, Report
+from queuety.worker.commit import PendingWrites, Release
 from queuety.worker.job import Job
-from queuety.worker.settings import report
+from queuety.worker.metrics import AttemptMetrics
+from queuety.worker.settings import log_event
 from queuety.worker.slots import Slots
-from queuety.worker.tally import Tally
 
 HORIZON = 0.05  # a task is claimed ahead only if it should start within this time
 MOST_AHEAD = 1000
@@ -20,13 +20,13 @@ STUCK_AFTER = 0.5  # past its timeout
 _IMPORT_AGAIN_AFTER = 30.0
 
 
-class Hand:
+class InFlight:
     def __init__(self, slots: Slots, concurrency: int) -> None:
         self.slots, self.concurrency = slots, concurrency
-        self.agenda, self.tally = Agenda(), Tally()
+        self.pending, self.metrics = PendingWrites(), AttemptMetrics()
         self.jobs: dict[str, Job] = {}
         self.ahead = 0
-        self.ghosts: dict[Job, tuple[str, float]] = {}  # timed out: its row, and since when
+        self.timed_out: dict[Job, tuple[str, float]] = {}  # timed out: its row, and since when
         self.missing: dict[str, float] = {}  # marks of handlers that don't import, and until when
         self._timed: set[Job] = set()
         self._busy_seconds = self._longest_wait = 0.0
@@ -34,7 +34,9 @@ class Hand:
 
     @property
     def runs_alone(self) -> bool:
-        return len(self.jobs) == 1 and next(iter(self.jobs.values())).row.line.endswith(f"|{ALONE}")
+        return len(self.jobs) == 1 and next(iter(self.jobs.values())).row.partition.endswith(
+            f"|{ALONE}"
+        )
 
     def room(self) -> int:
         self._pace()
@@ -53,12 +55,12 @@ class Hand:
 
     def collect_notes(self, job: Job) -> None:
         if not job.closed:
-            self.agenda.notes.setdefault(job, []).extend(job.take_notes())
+            self.pending.notes.setdefault(job, []).extend(job.take_notes())
 
     def finish(self, job: Job, result: Result) -> None:
         if job.closed:
-            if ghost := self.ghosts.pop(job, None):
-                self._lay(ghost[0])
+            if placeholder := self.timed_out.pop(job, None):
+                self._release_placeholder(placeholder[0])
             return
         if isinstance(result, Attempt):
             result = self._attempted(job, result)
@@ -66,17 +68,17 @@ class Hand:
             self._cannot_import(job, result)
         self.give_up(job, result)
 
-    def give_up(self, job: Job, result: Result, ghost: bool = False) -> None:
+    def give_up(self, job: Job, result: Result, still_running: bool = False) -> None:
         if job.notes:
             self.collect_notes(job)
         self._close(job)
         row = None
-        if ghost:
+        if still_running:
             # In the run's range of ids, it also keeps a compensation waiting for the handler.
             prefix = job.row.id if job.invocation.call.compensate else "stuck"
             row = job.row._replace(id=f"{prefix}:{new_run_id(time())}", strand="")
-            self.ghosts[job] = row.id, time()
-        self.agenda.reports.append(Report(job.row.id, result, job, row))
+            self.timed_out[job] = row.id, time()
+        self.pending.releases.append(Release(job.row.id, result, job, row))
 
     def hand_back(self, jobs: list[Job]) -> None:
         for job in jobs:
@@ -117,26 +119,26 @@ class Hand:
                 self._time_out(job)
             else:
                 soonest = min(soonest, due)
-        return min(soonest, now + STUCK_AFTER) if self.ghosts else soonest
+        return min(soonest, now + STUCK_AFTER) if self.timed_out else soonest
 
     def next_deadline(self) -> float:
         now = time()
         return min((_deadline(job, now) for job in self._timed), default=inf)
 
     def is_stuck(self) -> bool:
-        return any(time() - since >= STUCK_AFTER for _, since in self.ghosts.values())
+        return any(time() - since >= STUCK_AFTER for _, since in self.timed_out.values())
 
-    def lay_ghosts(self) -> None:
-        while self.ghosts:
-            self._lay(self.ghosts.popitem()[1][0])
+    def release_timed_out(self) -> None:
+        while self.timed_out:
+            self._release_placeholder(self.timed_out.popitem()[1][0])
 
-    def _lay(self, ghost: str) -> None:
+    def _release_placeholder(self, placeholder: str) -> None:
         """Release a permit. If its row has yet to be written, it need not be."""
-        for index, unwritten in enumerate(reports := self.agenda.reports):
-            if unwritten.ghost and unwritten.ghost.id == ghost:
-                reports[index] = unwritten._replace(ghost=None)
+        for index, unwritten in enumerate(releases := self.pending.releases):
+            if unwritten.placeholder and unwritten.placeholder.id == placeholder:
+                releases[index] = unwritten._replace(placeholder=None)
                 return
-        reports.append(Report(ghost))
+        releases.append(Release(placeholder))
 
     def _oldest_waiting(self) -> Job | None:
         try:
@@ -160,7 +162,7 @@ class Hand:
         error = {"type": "Timeout", "message": f"the attempt took over {limit}", "traceback": None}
         result = job.attempt(Failed, error=error, effect_unknown=True)
         assert isinstance(result, Failed)
-        self.give_up(job, self._attempted(job, result), ghost=True)
+        self.give_up(job, self._attempted(job, result), still_running=True)
         self._cancel(job)
         self.slots.abandon(job)
 
@@ -178,16 +180,18 @@ class Hand:
             message = (
                 f"Attempt {result.attempt} of {call.name} failed in run {facts['run']}: {cause}"
             )
-            report("attempt_failed", message, logging.WARNING, **facts, error=result.error["type"])
-        self.tally.add(call.handler, result, seconds)
+            log_event(
+                "attempt_failed", message, logging.WARNING, **facts, error=result.error["type"]
+            )
+        self.metrics.add(call.handler, result, seconds)
         return result  # type: ignore[return-value]
 
     def _cannot_import(self, job: Job, result: HandlerMissing) -> None:
         call = job.invocation.call
-        if (mark := f"{call.method} {call.handler}") not in self.missing:
+        if (restriction := f"{call.method} {call.handler}") not in self.missing:
             message = f"A task must wait for a worker that can import its handler. {result.message}"
-            report("handler_missing", message, logging.WARNING, handler=call.handler)
-        self.missing[mark] = time() + _IMPORT_AGAIN_AFTER
+            log_event("handler_missing", message, logging.WARNING, handler=call.handler)
+        self.missing[restriction] = time() + _IMPORT_AGAIN_AFTER
 
     def _pace(self) -> None:
         """Claim further ahead while tasks start promptly, up to what their length allows."""

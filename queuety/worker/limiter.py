@@ -1,4 +1,4 @@
-"""One queue or lane: what it may have running, and what it has."""
+"""One queue or group: what it may have running, and what it has."""
 
 from math import ceil, inf
 
@@ -8,9 +8,9 @@ from queuety.turn.writing import TaskRow
 MOST_AT_ONCE = 500
 
 
-class Gauge:
+class Limiter:
     def __init__(self, scope: str, budgets: list[Budget]) -> None:
-        self.scope = scope  # `queue:NAME` or `group:LANE`
+        self.scope = scope  # `queue:NAME` or `group:GROUP`
         self.budget = min((each.cost_budget or inf for each in budgets), default=inf)
         self.limit = min((each.concurrency_limit or inf for each in budgets), default=inf)
         self.rates = {each.rate_limit for each in budgets if each.rate_limit}
@@ -18,24 +18,24 @@ class Gauge:
         self.starts_left = self.reopens_at = inf
         self.blocked = False  # a task did not fit, and none behind it may pass it
 
-    def add(self, count: int, cost: float, lane_limit: int | None) -> None:
+    def add(self, count: int, cost: float, group_limit: int | None) -> None:
         """Count tasks that run. Where limits disagree, the lowest holds."""
         self.count, self.cost = self.count + count, self.cost + cost
-        self.limit = self._limit_with(lane_limit)
+        self.limit = self._limit_with(group_limit)
 
     def fits(self, task: TaskRow) -> bool:
-        has_room = self.count < self._limit_with(task.lane_limit) and self.starts_left > 0
+        has_room = self.count < self._limit_with(task.group_limit) and self.starts_left > 0
         affordable = round(self.cost + task.cost, 9) <= self.budget
         self.blocked = self.blocked or not (has_room and affordable)
         return not self.blocked
 
     def start(self, task: TaskRow) -> None:
-        self.add(1, task.cost, task.lane_limit)
+        self.add(1, task.cost, task.group_limit)
         self.starts_left -= 1
 
-    def room(self, lane_limit: int | None = None) -> int:
+    def room(self, group_limit: int | None = None) -> int:
         """About how many more tasks may start; exactly, unless costs differ."""
-        slots = self._limit_with(lane_limit) - self.count
+        slots = self._limit_with(group_limit) - self.count
         spare = min(slots, self.starts_left, self.budget - self.cost, MOST_AT_ONCE)
         return 0 if self.blocked else max(0, ceil(spare))
 
@@ -43,6 +43,6 @@ class Gauge:
         """What the attempts that count toward one of its rates are stored under."""
         return f"{self.scope} {rate[0]}/{rate[1]}"
 
-    def _limit_with(self, lane_limit: int | None) -> float:
-        applies = lane_limit is not None and self.scope.startswith("group:")
-        return min(self.limit, lane_limit or inf) if applies else self.limit
+    def _limit_with(self, group_limit: int | None) -> float:
+        applies = group_limit is not None and self.scope.startswith("group:")
+        return min(self.limit, group_limit or inf) if applies else self.limit
