@@ -73,7 +73,7 @@ class ExpressionError(StepError):
 
     def __init__(self, message: str, names: frozenset[str] | None = None) -> None:
         super().__init__(message)
-        self.names = names  # what the part at fault reads from the scope, if that part is known
+        self.names = names  # the scope's names that the failing part reads, if known
 
 
 class NotJson(StepError):

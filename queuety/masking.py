@@ -16,7 +16,8 @@ from queuety.values import Json, dumps
 MASK = "***"
 SHORTEST_IN_TEXT = 4  # anything shorter turns up inside other words by chance
 SHORTEST_UNIQUE = 8  # anything shorter may be an ordinary word
-CUT_MARGIN = 128 * 1024  # how far from a cut a secret may reach; Linux allows no longer variable
+# How far past a truncation a secret may reach. Linux allows no longer environment variable.
+CUT_MARGIN = 128 * 1024
 
 _SHORTEST_IN_BASE64 = 6
 _NARROWEST_WRAP = 60  # encoders wrap base64 at 60, 64 or 76 columns
@@ -25,8 +26,9 @@ _WRAP = re.compile(r"\s|\\{1,8}[rn]|%0[AD]")  # a line break, also escaped or tu
 _NUMBER_START = r"(?:(?<!\d)(?<!\d\.)|(?<=%\w\w)|(?<=\\u\w{4}))"  # an escape may end in a digit
 _NUMBER_END = r"(?!\.?\d)"
 _SHORTEST_CUT = 12
-_PATH_OR_URL = re.compile(r"/|\w+://")  # its start is a folder or a host, which other texts share
-_MOST_BACKSLASHES = 8  # that one becomes, in three layers of quoting
+# Paths and URLs start like many harmless texts, so their starts alone aren't masked.
+_PATH_OR_URL = re.compile(r"/|\w+://")
+_MOST_BACKSLASHES = 8  # three layers of quoting turn one backslash into eight
 _BACKSLASH = r"(?:\\|%(?:25)?5[Cc]|&\#92;)"
 _AFTER_BACKSLASH = r"(?:(?<=\\)|(?<=5[Cc]))"
 _SHORT_ESCAPES = {"\a": "a", "\b": "b", "\f": "f", "\n": "n", "\r": "r", "\t": "t", "\v": "v"}
@@ -50,7 +52,7 @@ class _Pattern:
 
     @cached_property
     def anchor(self) -> str:
-        """A part that no escaping changes. It rules most texts out without the regex."""
+        """The longest part that no escaping changes. Text without it needs no regex search."""
         return max(re.findall("[A-Za-z0-9]+", self.text), key=len, default="")
 
     @cached_property
@@ -63,7 +65,7 @@ class _Pattern:
 
 @dataclass(frozen=True)
 class Mask:
-    """What to hide. All of it is looked for in the original text, so overlaps expose nothing."""
+    """A set of texts to hide. All are searched in the original, so overlaps expose nothing."""
 
     patterns: frozenset[_Pattern] = frozenset()
 
@@ -77,7 +79,7 @@ class Mask:
         return _replace(text, self._spans(text))
 
     def message(self, text: str) -> str:
-        """A message may quote only the start or the end of a long value, so hide those too."""
+        """Masks a message, which may quote only the start or the end of a long secret."""
         spans = self._spans(text)
         for whole in self._long_secrets:
             if whole[:_SHORTEST_CUT] in text or whole[-_SHORTEST_CUT:] in text:
@@ -137,7 +139,8 @@ class Mask:
         masked: dict[str, Json] = {}
         for key, item in mapping.items():
             name = self.text(key)
-            while name != key and (name in masked or name in mapping):  # or an item would be lost
+            while name != key and (name in masked or name in mapping):
+                # Two keys that mask to the same text must stay distinct.
                 name += "*"
             masked[name] = self._within(item)
         return masked
@@ -145,7 +148,7 @@ class Mask:
 
 @lru_cache(maxsize=1024)
 def secret_mask(secret: str) -> Mask:
-    """Hides it inside other words and inside base64 too, unless it is very short."""
+    """A mask for a secret, also inside other words and in base64, unless it is very short."""
     whole = secret.strip()
     parts = (part for part in _parts(whole) if len(part) >= SHORTEST_IN_TEXT)
     patterns = [_secret(part) for part in parts]
@@ -156,7 +159,7 @@ def secret_mask(secret: str) -> Mask:
 
 @lru_cache(maxsize=1024)
 def setting_mask(setting: str) -> Mask:
-    """For what may not be secret: a short text is hidden only as a word, and a tiny one never."""
+    """A mask for a value that may be no secret: a short one only as a word, a tiny one never."""
     return Mask(
         frozenset(
             _Pattern(part) if len(part) >= SHORTEST_UNIQUE else _whole_word(part)
@@ -187,13 +190,13 @@ def _whole_word(text: str) -> _Pattern:
 
 
 def _number_bounds(text: str) -> tuple[str, str]:
-    """A few digits turn up inside longer numbers by chance."""
+    """Regex boundaries for a short number, whose digits turn up inside longer ones by chance."""
     is_short_number = text.isdecimal() and len(text) < SHORTEST_UNIQUE
     return (_NUMBER_START, _NUMBER_END) if is_short_number else ("", "")
 
 
 def _in_base64(secret: str) -> Iterator[_Pattern]:
-    """Basic authentication encodes `user:secret`, so the secret may start at any of 3 offsets."""
+    """Patterns for a secret inside base64, as in Basic authentication, at each of 3 offsets."""
     data = secret.encode(errors="replace")
     if len(data) < _SHORTEST_IN_BASE64:
         data = b":" + data
@@ -213,7 +216,7 @@ def _is_plain(char: str) -> bool:
 
 
 def _backslashes(count: int, before: str) -> str:
-    """A run of backslashes is matched with the escapes of the next character, as one repeat."""
+    """A regex for a run of backslashes, and those that may escape the character after them."""
     most = count * _MOST_BACKSLASHES + (0 if _is_plain(before) else _MOST_BACKSLASHES - 1)
     return f"{_BACKSLASH}{{{count},{most}}}" if most else ""
 
@@ -247,7 +250,7 @@ def _escapes(char: str) -> str:
 
 
 def _cut_spans(text: str, whole: str) -> Iterator[Span]:
-    """Where a start of `whole` leads up to a quote or an ellipsis, or an end of it follows one."""
+    """Where text has a truncated secret: its start before a quote or `...`, or its end after."""
     yield from _cut_starts(f"{text}\n", whole, _CUT_MARKS)
     for start, end in _cut_starts(text[::-1], whole[::-1], ("...", "…")):
         yield len(text) - end, len(text) - start

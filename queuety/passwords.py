@@ -12,7 +12,7 @@ _LIKE_A_URL = re.compile(
     r"(?is)\s*(?:postgres|postgresql|sqlite):|.*://|(?![/.~]|[a-z]:[\\/]).*:.*@"
 )
 
-# A password with a raw / ? or # is told from a port and a path by not starting as a number would.
+# A password may hold a raw / ? or #. If it starts like a number, it is read as a port instead.
 _IN_URL = re.compile(
     r"://[^\s/:\[]*:((?:[^\s/?#]+(?=@)|(?!\d+[/?#,;])(?:(?!://)\S)+?))@(?![^\s/?]*@)"
 )
@@ -36,7 +36,7 @@ def is_file(address: str) -> bool:
 
 
 def passwords_in(text: str) -> set[str]:
-    """Each as it is written, and as it is meant."""
+    """The passwords in a text, each both as written and with its escapes and quotes removed."""
     found: set[str] = {*_IN_GO_DSN.findall(text), *_IN_ORACLE_URL.findall(text)}
     for pattern in _IN_PROPERTIES:
         for written in pattern.findall(text):
@@ -51,7 +51,7 @@ def passwords_in(text: str) -> set[str]:
 
 
 def _without_quotes(written: str) -> set[str]:
-    """Inside quotes or braces, the closing character is doubled."""
+    """A value without its quotes or braces, inside which the closing character is doubled."""
     if not re.fullmatch(_QUOTED, written):
         return {written}
     inner, closing = written[1:-1], written[-1]

@@ -19,7 +19,7 @@ def is_model(kind: Any) -> bool:
 
 
 def losses(value: Any, written: set[str], path: Path = ()) -> Iterator[tuple[Path, str]]:
-    """Where and why a model has lost a value, in being serialized with the keys `written`."""
+    """Where and why serializing a model lost a value, given the keys that were `written`."""
     if hasattr(value, "get_secret_value"):
         yield path, "is a secret, and would be stored as asterisks. Read it from `env` instead"
     elif isinstance(value, float) and not isfinite(value):
@@ -144,7 +144,7 @@ def _lost_fields(model: Any, written: set[str]) -> Iterator[tuple[str, str]]:
 
 
 def _as_base(model: Any, written: set[str]) -> bool:
-    """Whether it was serialized as one of its base classes, and not in a way of its own."""
+    """Whether a model was serialized as one of its base classes, and not by a custom serializer."""
     bases = (set(_output_keys(_fields(base)).values()) for base in type(model).__mro__[1:])
     return any(keys and keys <= written for keys in bases)
 

@@ -13,12 +13,12 @@ _UNSAFE_IN_JSON = re.compile(f"[{_BEYOND_ASCII}]")
 
 
 def escape(value: object) -> str:
-    """Its text on one line, with each control character spelt out."""
+    """A value's text on one line, with each control character spelt out."""
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], str(value))
 
 
 def reveal(text: str) -> str:
-    """Also spells out what is harmless but can't be seen, such as a no-break space in source."""
+    """Like `escape`, but also spells out invisible characters, such as a no-break space."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
@@ -32,12 +32,12 @@ def lines_of(value: object) -> list[str]:
 
 
 def escape_json(text: str) -> str:
-    """The same JSON value. The encoder has dealt with the controls below the space."""
+    """JSON text of the same value, with the characters escaped that a terminal would obey."""
     return _UNSAFE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def width(text: str) -> int:
-    """In a terminal's cells."""
+    """The width of text in a terminal's cells."""
     if text.isascii():
         return len(text)
     spacing = (each for each in text if unicodedata.category(each) not in ("Mn", "Me", "Cf"))

@@ -73,7 +73,7 @@ def due_time(value: object, now: float) -> float:
 
 
 def iso(seconds: float) -> str:
-    """Fixed width, so that two times compare rightly as text."""
+    """A time as ISO 8601 text of fixed width, so that two times compare correctly as text."""
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="microseconds")
 
 

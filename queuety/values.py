@@ -157,7 +157,8 @@ def _simplify(value: Any) -> object:
 
 
 def _dump_model(model: Any) -> Json:
-    dumped = model.model_dump(mode="json", by_alias=True)  # this refuses a model that holds itself
+    # Pydantic raises for a model that holds itself.
+    dumped = model.model_dump(mode="json", by_alias=True)
     for path, reason in losses(model, keys_in(dumped)):
         raise _Unfit(reason, *reversed(path))
     return dumped

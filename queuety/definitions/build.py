@@ -27,7 +27,7 @@ from queuety.values import Json, JsonObject
 def build(
     document: JsonObject, configs: Mapping[str, JsonObject] = {}
 ) -> Workflow | Machine | Resources:
-    """`configs` holds what each handler's `config()` returned, by the handler's name."""
+    """The model of a document. `configs` has what each handler's `config()` returned, by name."""
     kind = kind_of(document)
     identity = {
         "name": document[kind],
@@ -44,7 +44,7 @@ def build(
 
 
 def parse_rate(rate: str) -> tuple[int, float]:
-    """Attempts and seconds, from `60/1m` or `60/m`."""
+    """A number of attempts and a period in seconds, from `60/1m` or `60/m`."""
     count, _, period = (part.strip() for part in rate.partition("/"))
     try:
         attempts, seconds = int(count), parse_duration(f"1{period}" if period.isalpha() else period)

@@ -9,7 +9,7 @@ from queuety.values import Json, JsonObject, copy
 
 KINDS = ("workflow", "machine", "resources")
 
-Tidy: TypeAlias = Callable[[Json], Json]
+Normalizer: TypeAlias = Callable[[Json], Json]
 
 
 def kind_of(document: JsonObject) -> str:
@@ -17,11 +17,11 @@ def kind_of(document: JsonObject) -> str:
 
 
 def canonical(document: JsonObject) -> JsonObject:
-    """For a document that fits its schema. The language's keys are sorted, and data's are not."""
+    """Normalizes a valid document. The language's keys are sorted, and data keeps its order."""
     content = {key: value for key, value in document.items() if not key.startswith("x-")}
     if "states" in content:
         content.setdefault("initial", next(iter(content["states"])))
-    result: JsonObject = copy(_undescribed(content, _TOP_LEVEL))
+    result: JsonObject = copy(_without_descriptions(content, _TOP_LEVEL))
     return result
 
 
@@ -30,7 +30,7 @@ def digest(content: JsonObject) -> str:
 
 
 def key_order(content: JsonObject) -> JsonObject:
-    """What a revision covers beyond the hash. Content that is sorted throughout adds nothing."""
+    """What a revision's id adds to the hash: the order of keys, unless they are all sorted."""
     written = _text(content, sort_keys=False)
     return {} if written == _text(content) else {"written": written}
 
@@ -39,10 +39,10 @@ def _text(content: JsonObject, sort_keys: bool = True) -> str:
     return json.dumps(content, sort_keys=sort_keys, separators=(",", ":"), ensure_ascii=False)
 
 
-def _undescribed(value: Json, parts: Mapping[str, Tidy]) -> Json:
-    """Drops `description`, and follows only the keys that hold more language, never data."""
+def _without_descriptions(value: Json, parts: Mapping[str, Normalizer]) -> Json:
+    """Drops `description`. It descends only into the keys in `parts`, so data keeps its own."""
     if isinstance(value, list):
-        return [_undescribed(item, parts) for item in value]
+        return [_without_descriptions(item, parts) for item in value]
     if not isinstance(value, dict):
         return value
     return {
@@ -52,32 +52,32 @@ def _undescribed(value: Json, parts: Mapping[str, Tidy]) -> Json:
     }
 
 
-def _each(tidy: Tidy) -> Tidy:
-    return lambda mapping: {key: tidy(value) for key, value in mapping.items()}
+def _each(normalize: Normalizer) -> Normalizer:
+    return lambda mapping: {key: normalize(value) for key, value in mapping.items()}
 
 
 def _part(value: Json) -> Json:
-    """A step, a state, a transition, a schedule or a budget, or a list of them."""
-    return _undescribed(value, _PARTS)
+    """Normalizes a step, a state, a transition, a schedule or a budget, or a list of them."""
+    return _without_descriptions(value, _PARTS)
 
 
 def _schema(value: Json) -> Json:
-    return _undescribed(value, _SUBSCHEMAS)
+    return _without_descriptions(value, _SUBSCHEMAS)
 
 
-_PARTS: dict[str, Tidy] = {
+_PARTS: dict[str, Normalizer] = {
     **dict.fromkeys(("steps", "switch", "parallel", "repeat", "catch", "compensate"), _part),
     **dict.fromkeys(("action", "after", "on_done", "on_error"), _part),
     "on": _each(_part),
 }
-_TOP_LEVEL: dict[str, Tidy] = {
+_TOP_LEVEL: dict[str, Normalizer] = {
     **_PARTS,
     **dict.fromkeys(("on_failure", "finally", "schedule"), _part),
     **dict.fromkeys(("states", "queues", "groups"), _each(_part)),
     "input": _schema,
     "events": _each(_schema),
 }
-_SUBSCHEMAS: dict[str, Tidy] = {
+_SUBSCHEMAS: dict[str, Normalizer] = {
     **dict.fromkeys(("allOf", "anyOf", "oneOf", "not", "if", "then", "else"), _schema),
     **dict.fromkeys(("items", "prefixItems", "additionalItems", "unevaluatedItems"), _schema),
     **dict.fromkeys(("additionalProperties", "unevaluatedProperties", "propertyNames"), _schema),

@@ -48,19 +48,23 @@ _FIELDS = (
 
 
 class Cron:
-    """cronsim finds the wall times. Its own use of zones misses slots at a half-hour change."""
+    """A cron line in a time zone.
+
+    cronsim finds the wall-clock times, and we apply the zone, since cronsim misses slots where the
+    clocks change by half an hour.
+    """
 
     def __init__(self, line: str, timezone: str) -> None:
         self._fields = _plain_fields(line)
         self._zone = ZoneInfo(timezone)
-        # Lint refuses six fields, but a stored definition may have them. The first is the second.
+        # Lint refuses six fields, but a stored definition may have them. Seconds then come first.
         self._is_time_of_day = len(self._fields) == 5 and not any(
             field.startswith("*") for field in self._fields[:2]
         )
 
     def next_slot(self, after: float) -> float:
         local = datetime.fromtimestamp(floor(after), self._zone)
-        # In the first pass of a repeated hour, earlier wall times are still to come again.
+        # Before the clocks go back, wall-clock times that have passed will come a second time.
         setback = timedelta(seconds=local.replace(fold=1).timestamp() - local.timestamp())
         soonest = NEVER
         for wall_time in CronSim(" ".join(self._fields), local.replace(tzinfo=None) - setback):
@@ -71,12 +75,12 @@ class Cron:
         return soonest
 
     def latest_slot(self, now: float, known_slot: float) -> float:
-        """The last slot up to `now`, which is the first second whose next slot is still to come."""
+        """The last slot up to `now`: the earliest second whose next slot is after `now`."""
         seconds = range(floor(known_slot), floor(now) + 1)
         return float(seconds.start + bisect_right(seconds, now, key=self.next_slot))
 
     def _slots(self, wall_time: datetime) -> list[float]:
-        """A time of day is due once, however the clocks change. Other lines follow the clock."""
+        """When a wall-clock time is due: once for a time of day, else whenever clocks show it."""
         instants = self._instants(wall_time)
         if not self._is_time_of_day:
             return instants
@@ -86,7 +90,7 @@ class Cron:
         return instants[:1]
 
     def _instants(self, wall_time: datetime) -> list[float]:
-        """None for a time that the clocks skip, and two for one that they repeat."""
+        """When clocks show a time: never if they skip it, and twice if they repeat it."""
         first, second = (wall_time.replace(tzinfo=self._zone, fold=n).timestamp() for n in (0, 1))
         return [] if first > second else sorted({first, second})
 

@@ -23,7 +23,7 @@ class Document:
     """A definition, resources or a scenario. Most properties need it to fit its schema."""
 
     file: Path
-    source: str  # its own part of the file
+    source: str  # the document's text within its file
     root: Node
     errors: tuple[YamlError, ...] = ()  # faults that didn't stop it from being read
 

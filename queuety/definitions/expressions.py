@@ -9,7 +9,10 @@ from queuety.values import Json
 
 
 class Expression:
-    """With `bare`, a source that is text is one expression, with or without the braces."""
+    """A value of a definition, whose templates are compiled on first use.
+
+    With `bare`, a source that is text is one expression, with or without the braces.
+    """
 
     def __init__(self, source: Json, *, bare: bool = False) -> None:
         self.source = source
@@ -20,7 +23,7 @@ class Expression:
         return f"Expression({self.source!r})"
 
     def evaluate(self, scope: Scope) -> Json:
-        """Plain JSON. It may share parts with the scope and the source, so don't change it."""
+        """The JSON value. Don't change it: it may share parts with the scope and the source."""
         return self.source if self.is_constant else self._evaluator(scope)
 
     def holds(self, scope: Scope) -> bool:
@@ -48,7 +51,7 @@ class Expression:
 
 
 def is_template(text: str) -> bool:
-    """A `{#` that nothing closes is plain text, as in the shell's `${#list[@]}`."""
+    """Whether text holds a template. An unclosed `{#`, as in a shell's `${#list[@]}`, is none."""
     return "{{" in text or "{%" in text or "#}" in text.partition("{#")[2]
 
 

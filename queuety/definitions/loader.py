@@ -17,7 +17,7 @@ from queuety.values import Json
 
 MAX_NESTING = 64
 MAX_VALUES = 200_000  # in a file, with its aliases expanded
-MAX_CHARACTERS = 8 * 1024 * 1024  # likewise
+MAX_CHARACTERS = 8 * 1024 * 1024  # in a file, with its aliases expanded
 
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _MERGE = -1  # stands for the key `<<`, and can be no real key or index
@@ -29,7 +29,7 @@ _QUOTE_IT = 'YAML reads an unquoted {{ as a mapping. Put the value in quotes: "{
 
 
 class Position(NamedTuple):
-    line: int  # both count from 1
+    line: int  # lines and columns count from 1
     column: int
 
 
@@ -48,7 +48,8 @@ class Node:
     text: str | None = None  # a scalar, as typed
     children: dict[str | int, "Node"] = field(default_factory=dict)
     keys: dict[str | int, Position] = field(default_factory=dict)
-    values: int = 1  # these three count what aliases bring in
+    # The size of the value with its aliases expanded: `values`, `characters` and `height`.
+    values: int = 1
     characters: int = 0
     height: int = 0
 
@@ -58,7 +59,7 @@ class Parsed:
     """One YAML document, with the faults that didn't stop it from being read."""
 
     root: Node
-    lines: range  # of the file, from 0, with the comments above it
+    lines: range  # the document's lines in its file, counted from 0, with the comments above it
     errors: list[YamlError]
 
 

@@ -139,7 +139,7 @@ class Transition:
     condition: Expression | None = None
     guard: Call | None = None  # its arguments are the transition's `with`
     save_as: str | None = None
-    values: Expression | None = None  # `set`
+    values: Expression | None = None  # the transition's `set`
     steps: Steps | None = None
     interrupt: bool = False  # with the language's defaults filled in
     delay: Expression | None = None  # for a timer; gives a duration or a timestamp
@@ -150,7 +150,8 @@ class State:
     location: Location
     name: str
     action: Step | None = None
-    on: Mapping[str, tuple[Transition, ...]]  # its own, without the machine's
+    # This state's own, without the machine's top-level `on`.
+    on: Mapping[str, tuple[Transition, ...]]
     on_done: tuple[Transition, ...] = ()
     on_error: tuple[Transition, ...] = ()
     after: tuple[Transition, ...] = ()
@@ -205,7 +206,7 @@ class Budget:
 
     concurrency_limit: int | None = None
     cost_budget: float | None = None
-    rate_limit: tuple[int, float] | None = None  # attempts, in so many seconds
+    rate_limit: tuple[int, float] | None = None  # the most attempts, and the period in seconds
 
 
 @model

@@ -6,7 +6,7 @@ from queuety.definitions.steps import Call, Step, Steps
 
 
 def unread_outputs(step: Step, *, read_by_parent: bool = False) -> Iterator[Step]:
-    """Those among this step and all the steps inside it.
+    """The steps with an unread output, among this step and all the steps inside it.
 
     A step that holds no others is never among them, as the history records its output.
     """

@@ -39,7 +39,7 @@ class Policy:
 
 @model
 class Step:
-    kind: ClassVar[str]  # its key in YAML
+    kind: ClassVar[str]  # the key that makes a step this kind in YAML
 
     location: Location  # in the document, such as ("steps", 1, "parallel", 0)
     path: str  # the location as text, such as `steps[1].parallel[0]`
@@ -84,14 +84,14 @@ class Step:
 @model
 class Call(Step):
     kind = "call"
-    handler: str  # as written
+    handler: str  # the handler's name, as it is written
     method: Literal["handle", "allows"] = "handle"  # `allows` makes it a guard
-    arguments: Mapping[str, Expression] = field(default_factory=dict)  # `with`
+    arguments: Mapping[str, Expression] = field(default_factory=dict)  # the step's `with`
     policy: Policy
 
     @cached_property
     def reads_clock(self) -> bool:
-        """Its `with` doesn't count, as that has the same `now` in every attempt."""
+        """Whether it reads `now` anew. Its `with` doesn't: that has one `now` for all attempts."""
         own = (self.condition, self.policy.concurrency_group)
         return any(expression and "now" in expression.names for expression in own)
 
@@ -119,7 +119,7 @@ class Unset(Step):
 
 @model
 class Steps(Step):
-    """Also stands for each bare list of steps: a body, a `catch`, an action."""
+    """A `steps` step, or any bare list of steps: a body, a `catch` or an action."""
 
     kind = "steps"
     steps: tuple[Step, ...]

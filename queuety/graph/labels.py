@@ -5,7 +5,7 @@ from queuety.definitions.expressions import Expression
 
 
 def written(expression: Expression) -> str:
-    """As its author wrote it, without the braces around the whole."""
+    """An expression as its author wrote it, without the braces around the whole."""
     text = str(expression.source).strip()
     if text.startswith("{{") and text.endswith("}}") and text.count("{{") == 1:
         return text[2:-2].strip()

@@ -13,7 +13,7 @@ class Node:
     id: str  # a step's path or a state's name; the id of any other node holds a `#`
     shape: Shape
     label: str
-    detail: str = ""  # a second line
+    detail: str = ""  # the second line of the label
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Edge:
     source: str
     target: str
     label: str = ""
-    dashed: bool = False  # off the usual path: errors, undoing and timers
+    dashed: bool = False  # for errors, compensations and timers
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""A workflow as a graph: each step becomes a piece with one way in and any number out."""
+"""A workflow as a graph: each step becomes a subgraph with one entry and any number of exits."""
 
 from collections.abc import Iterable
 from itertools import pairwise
@@ -27,7 +27,7 @@ class _Exit(NamedTuple):
     label: str = ""
 
 
-class _Piece(NamedTuple):
+class _Subgraph(NamedTuple):
     entry: str
     exits: list[_Exit]
 
@@ -36,7 +36,7 @@ def workflow_graph(workflow: Workflow) -> Graph:
     graph = Graph(workflow.name)
     exits = _follow(graph, [_Exit(graph.add(START, "start", "start"))], workflow.body)
     if workflow.on_failure:
-        exits += _aside(graph, START, "on failure", workflow.on_failure)
+        exits += _side_path(graph, START, "on failure", workflow.on_failure)
     if workflow.finally_:
         last = graph.add(f"{workflow.finally_.path}#finally", "join", "finally")
         _connect(graph, exits, last)
@@ -52,27 +52,27 @@ def _connect(graph: Graph, exits: Iterable[_Exit], target: str) -> None:
 
 
 def _follow(graph: Graph, exits: list[_Exit], step: steps.Step) -> list[_Exit]:
-    piece = _conditional(graph, step)
-    _connect(graph, exits, piece.entry)
-    return piece.exits
+    subgraph = _conditional(graph, step)
+    _connect(graph, exits, subgraph.entry)
+    return subgraph.exits
 
 
-def _aside(graph: Graph, source: str, label: str, block: steps.Steps) -> list[_Exit]:
-    piece = _piece(graph, block)
-    graph.link(source, piece.entry, label, dashed=True)
-    return piece.exits
+def _side_path(graph: Graph, source: str, label: str, block: steps.Steps) -> list[_Exit]:
+    subgraph = _subgraph(graph, block)
+    graph.link(source, subgraph.entry, label, dashed=True)
+    return subgraph.exits
 
 
-def _conditional(graph: Graph, step: steps.Step) -> _Piece:
+def _conditional(graph: Graph, step: steps.Step) -> _Subgraph:
     if step.condition is None:
-        return _piece(graph, step)
+        return _subgraph(graph, step)
     choice = graph.add(f"{step.path}#if", "choice", f"if {written(step.condition)}")
-    piece = _piece(graph, step)
-    graph.link(choice, piece.entry, "yes")
-    return _Piece(choice, [*piece.exits, _Exit(choice, "no")])
+    subgraph = _subgraph(graph, step)
+    graph.link(choice, subgraph.entry, "yes")
+    return _Subgraph(choice, [*subgraph.exits, _Exit(choice, "no")])
 
 
-def _piece(graph: Graph, step: steps.Step) -> _Piece:
+def _subgraph(graph: Graph, step: steps.Step) -> _Subgraph:
     """A step with its `catch` and `compensate`, but without its `if`."""
     if isinstance(step, steps.Steps) and step.steps and not (step.catch or step.compensate):
         return _sequence(graph, step)
@@ -81,10 +81,10 @@ def _piece(graph: Graph, step: steps.Step) -> _Piece:
     graph.add(step.path, _SHAPES.get(step.kind, "task"), label, words)
     exits = _inside(graph, step)
     if step.catch:
-        exits += _aside(graph, step.path, "catch", step.catch)
+        exits += _side_path(graph, step.path, "catch", step.catch)
     if step.compensate:
-        _aside(graph, step.path, "compensate", step.compensate)
-    return _Piece(step.path, exits)
+        _side_path(graph, step.path, "compensate", step.compensate)
+    return _Subgraph(step.path, exits)
 
 
 def _inside(graph: Graph, step: steps.Step) -> list[_Exit]:
@@ -108,32 +108,36 @@ def _inside(graph: Graph, step: steps.Step) -> list[_Exit]:
     return [_Exit(step.path)]
 
 
-def _sequence(graph: Graph, block: steps.Steps) -> _Piece:
-    pieces = [_conditional(graph, step) for step in block.steps]
-    for before, after in pairwise(pieces):
+def _sequence(graph: Graph, block: steps.Steps) -> _Subgraph:
+    subgraphs = [_conditional(graph, step) for step in block.steps]
+    for before, after in pairwise(subgraphs):
         _connect(graph, before.exits, after.entry)
-    return _Piece(pieces[0].entry, pieces[-1].exits)
+    return _Subgraph(subgraphs[0].entry, subgraphs[-1].exits)
 
 
 def _cases(graph: Graph, switch: steps.Switch) -> list[_Exit]:
     exits = []
     for case in switch.cases:
-        piece = _piece(graph, case)
-        graph.link(switch.path, piece.entry, written(case.condition) if case.condition else "else")
-        exits += piece.exits
+        subgraph = _subgraph(graph, case)
+        graph.link(
+            switch.path, subgraph.entry, written(case.condition) if case.condition else "else"
+        )
+        exits += subgraph.exits
     if all(case.condition for case in switch.cases):
         exits.append(_Exit(switch.path, "else"))
     return exits
 
 
 def _branches(graph: Graph, group: steps.Parallel) -> list[_Exit]:
-    pieces = [_conditional(graph, branch) for branch in group.branches]
-    for branch, piece in zip(group.branches, pieces, strict=True):
-        before = [way for sibling in branch.depends_on for way in pieces[sibling].exits]
-        _connect(graph, before if branch.depends_on else [_Exit(group.path)], piece.entry)
+    subgraphs = [_conditional(graph, branch) for branch in group.branches]
+    for branch, subgraph in zip(group.branches, subgraphs, strict=True):
+        before = [way for sibling in branch.depends_on for way in subgraphs[sibling].exits]
+        _connect(graph, before if branch.depends_on else [_Exit(group.path)], subgraph.entry)
     # In a race any branch may be the one that ends the group, whatever depends on it.
     awaited = {at for branch in group.branches for at in branch.depends_on if group.need == "all"}
-    return [way for at, piece in enumerate(pieces) if at not in awaited for way in piece.exits]
+    return [
+        way for at, subgraph in enumerate(subgraphs) if at not in awaited for way in subgraph.exits
+    ]
 
 
 def _join(graph: Graph, group: steps.Parallel | steps.ForEach, exits: list[_Exit]) -> list[_Exit]:

@@ -31,12 +31,12 @@ _SCALARS = (Enum, str, int, float, date, time, UUID, Decimal, PurePath)
 
 
 def converter(annotation: Any, name: str) -> Callable[[Json], Any] | None:
-    """What rebuilds the parameter `name`, or None where its JSON is already what it wants."""
+    """A function that rebuilds the parameter `name` from JSON, or None if JSON is what it wants."""
     return partial(_rebuild, annotation=annotation, path=name) if _is_rich(annotation) else None
 
 
 def field_fault(annotation: Any, seen: tuple[Any, ...] = ()) -> str | None:
-    """Why a field of a record inside the annotation has to be taken for Any, if one has."""
+    """Why a record inside the annotation has a field whose type can't be resolved, if it has."""
     if annotation in seen:
         return None
     kind, parts = _split(annotation)
@@ -112,7 +112,7 @@ def _rebuild(value: Json, annotation: Any, path: str) -> Any:
     if kind is Literal:
         return _choose(value, parts, path)
     if _is_subclass(kind, Enum) and not issubclass(kind, str):
-        # Its values may be tuples, decimals or dates, which are stored in their JSON form.
+        # The choices may be tuples, decimals or dates, so compare them in their JSON form.
         return _construct(kind, path, next((it for it in kind if _has_json(it, value)), value))
     return _convert(value, kind if _is_subclass(kind, _SCALARS) else annotation, path)
 
@@ -144,18 +144,18 @@ def _construct(kind: Any, path: str, *values: Any, **fields: Any) -> Any:
     try:
         return kind(*values, **fields)
     except (TypeError, ValueError) as error:
-        raise _misfit(path, error) from None
+        raise _mismatch(path, error) from None
 
 
 def _convert(value: Any, annotation: Any, path: str) -> Any:
     try:
         return msgspec.convert(value, annotation, dec_hook=_subclass_of_scalar)
     except (msgspec.ValidationError, TypeError) as error:
-        raise _misfit(path, error) from None
+        raise _mismatch(path, error) from None
 
 
 def _subclass_of_scalar(kind: Any, value: Json) -> Any:
-    """Paths, and subclasses of the other single values, which msgspec leaves to its caller."""
+    """Converts paths and subclasses of scalar types, which msgspec leaves to its caller."""
     if _is_subclass(kind, (date, time)):
         return kind.fromisoformat(value)
     for base in (str, int, float, Decimal):
@@ -168,18 +168,18 @@ def _choose(value: Json, choices: tuple[Any, ...], path: str) -> Any:
     for choice in choices:
         if _has_json(choice, value):
             return choice
-    raise _misfit(path, f"Expected {' or '.join(map(repr, choices))}")
+    raise _mismatch(path, f"Expected {' or '.join(map(repr, choices))}")
 
 
 def _rebuild_each(value: Json, types: abc.Sequence[Any], path: str) -> list[Any]:
     items = _convert(value, list, path)
     if len(items) != len(types):
-        raise _misfit(path, f"Expected {len(types)} items, got {len(items)}")
+        raise _mismatch(path, f"Expected {len(types)} items, got {len(items)}")
     return [_rebuild(item, types[i], f"{path}[{i}]") for i, item in enumerate(items)]
 
 
 def _rebuild_fields(given: Mapping[str, Json], types: Mapping[str, Any], path: str) -> Any:
-    # Single values go first, so that a tag rules a union's member out before any deep work.
+    # Scalar fields go first, so that a wrong tag rules out a union's member before any deep work.
     order = sorted(given, key=lambda key: isinstance(given[key], dict | list))
     built = {key: _rebuild(given[key], types.get(key, Any), _at(path, key)) for key in order}
     return {key: built[key] for key in given}
@@ -222,13 +222,13 @@ def _derived_fields(kind: Any) -> list[str]:
 
 def _rebuild_model(value: Json, kind: Any, path: str) -> Any:
     try:
-        # As JSON, which strict models accept too.
+        # It is validated as JSON text, because strict models refuse the same values from Python.
         return kind.model_validate_json(encode(as_input(value, kind)))
     except ValueError as error:
         first = error.errors()[0]  # type: ignore[attr-defined]
         for key in first["loc"]:
             path = _at(path, key)
-        raise _misfit(path, first["msg"]) from None
+        raise _mismatch(path, first["msg"]) from None
 
 
 def _rebuild_union(value: Json, members: tuple[Any, ...], path: str) -> Any:
@@ -258,5 +258,5 @@ def _at(path: str, key: str | int) -> str:
     return f"{path}.{key}" if str(key).isidentifier() else f"{path}[{key!r}]"
 
 
-def _misfit(path: str, reason: object) -> BadArgument:
+def _mismatch(path: str, reason: object) -> BadArgument:
     return BadArgument(f"{path} doesn't fit its annotation: {reason}")

@@ -31,7 +31,7 @@ def resolve(annotation: object, namespace: dict[str, Any]) -> Any:
 
 
 def fault_of(annotation: object, namespace: dict[str, Any]) -> str | None:
-    """Why `resolve` has to give Any."""
+    """Why an annotation can't be resolved, or None if it can."""
     try:
         _evaluate(annotation, namespace)
     except Exception as error:
@@ -48,7 +48,7 @@ def _evaluate(annotation: object, namespace: dict[str, Any]) -> Any:
 
 
 def optional(annotation: Any) -> Any:
-    """What `when: date = None` means, though it doesn't say so."""
+    """Allows None as well, which is what a parameter such as `when: date = None` means."""
     return Optional[annotation]  # noqa: UP045 - not every annotation supports `|`
 
 

@@ -29,8 +29,9 @@ class Parameter:
     annotation: Any
     required: bool
     convert: Callable[[Json], Any] | None  # None where JSON passes as it is
-    with_only: bool  # it is an option or a bound keyword, which the state must never fill
-    unresolved: Callable[[], str | None]  # why some of its annotation has to be taken for Any
+    # Only `with` fills it: it is a built-in handler's option, or a keyword bound by `partial`.
+    with_only: bool
+    unresolved: Callable[[], str | None]  # says why its annotation can't be resolved, if so
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -40,7 +41,7 @@ class Handler:
     is_async: bool
     parameters: tuple[Parameter, ...]
     other_keywords: Parameter | None  # its `**kwargs`
-    with_only: bool  # all its parameters are options
+    with_only: bool  # only `with` fills its parameters, as for `shell`
     returns: Any
     config: Callable[[], Mapping[str, Any]]
 
@@ -56,7 +57,7 @@ def load(name: str, method: Literal["handle", "allows"] = "handle") -> Handler:
     try:
         return _describe(name, _find(name), method)
     except HandlerNotFound as cause:
-        importlib.invalidate_caches()  # the file may be there by the next try
+        importlib.invalidate_caches()  # the module's file may exist by the next attempt
         raise HandlerNotFound(f"Can't load the handler {name}: {cause}") from cause.__cause__
 
 
@@ -94,7 +95,7 @@ def _no_module(module: str) -> str:
 
 def _summary(error: BaseException) -> str:
     text = f"{type(error).__name__}: {error}"
-    if isinstance(error, SyntaxError):  # its text has the place
+    if isinstance(error, SyntaxError):  # its message has the file and the line
         return text
     place = traceback.extract_tb(error.__traceback__)[-1]
     return f"{text} ({place.filename}, line {place.lineno})"
@@ -137,7 +138,7 @@ def _describe(name: str, target: Any, method: str) -> Handler:
 
 
 def _method(owner: type, method: str) -> Any:
-    """A class's method as its instances show it, without making one."""
+    """A class's method with the signature that its instances have, found without making one."""
     function = getattr(owner, method, None)
     if not callable(function):
         raise HandlerNotFound(f"the class has no method {method!r}. Add it, or name a function.")
@@ -210,7 +211,10 @@ def _by_name(function: Function, signature: inspect.Signature) -> Function:
 
 
 def _through_plain_decorator(function: Function) -> Function:
-    """A plain wrapper may hand the coroutine on, or block to run it, so it gets a thread."""
+    """Calls an `async def` behind a sync decorator in a thread, as the decorator may block.
+
+    If the decorator returns the coroutine instead, that is awaited.
+    """
 
     async def call(**arguments: Any) -> Any:
         import asyncio

@@ -22,8 +22,8 @@ from queuety.values import Json
 _KEYWORD = "TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL|(?:API|ACCESS|PRIVATE|SECRET)[_.-]?KEY"
 _SECRET_NAME = re.compile(_KEYWORD, re.IGNORECASE)
 _KEYWORD_ENDING_A_WORD = re.compile(f"(?i:(?:{_KEYWORD})S?)(?:(?![A-Za-z])|(?<=[a-z])(?=[A-Z]))")
-_PLACE_NAME = re.compile("_(?:DIRECTORY|DIR|FOLDER|FILE|PATH)$", re.IGNORECASE)
-_SWITCH = re.compile(r"|\d{1,3}|true|false|yes|no|y|n|on|off|none|null", re.IGNORECASE)
+_LOCATION_NAME = re.compile("_(?:DIRECTORY|DIR|FOLDER|FILE|PATH)$", re.IGNORECASE)
+_FLAG_VALUE = re.compile(r"|\d{1,3}|true|false|yes|no|y|n|on|off|none|null", re.IGNORECASE)
 _QUANTITY_NAME = re.compile(
     r"(?:^|_)(?:MAX|MIN|LIMIT|LENGTH|TOKENS|TTL|TIMEOUT|EXPIR[A-Z]+|SECONDS|MINUTES)(?:_|$)",
     re.IGNORECASE,
@@ -44,7 +44,7 @@ in_use: WeakValueDictionary[int, "Secrets"] = WeakValueDictionary()
 
 
 def mask_of_all_calls() -> Mask:
-    """For text from a thread that a handler started, where it is not known whose it is."""
+    """The masks of all running calls, for text from a thread whose call is not known."""
     calls = (reference() for reference in in_use.valuerefs())
     return union(secrets.in_messages for secrets in calls if secrets is not None)
 
@@ -53,32 +53,33 @@ def mask_of_all_calls() -> Mask:
 def _secrets_in(name: str, value: str) -> frozenset[str]:
     """The secrets that a variable holds: its whole value, or the passwords in it."""
     is_quantity = value.isdecimal() and _QUANTITY_NAME.search(name)
-    is_secret = _SECRET_NAME.search(name) and not (_is_switch(value) or is_quantity)
+    is_secret = _SECRET_NAME.search(name) and not (_is_flag_value(value) or is_quantity)
     return frozenset(passwords_in(value) | ({value} if is_secret else set()))
 
 
 def _inherited_secrets(name: str, value: str) -> Iterable[str]:
-    """No step asked for this variable, so its name has to say clearly that it is a secret."""
-    if not _KEYWORD_ENDING_A_WORD.search(name) or _is_place(name, value):
+    """The secrets in a variable that no step asked for, whose name must clearly mark a secret."""
+    if not _KEYWORD_ENDING_A_WORD.search(name) or _is_file_location(name, value):
         return passwords_in(value)
     return _secrets_in(name, value)
 
 
-def _is_place(name: str, value: str) -> bool:
-    is_path = value.startswith("/") and os.access(value, os.F_OK)  # a key may start with / too
-    return is_path or bool(_PLACE_NAME.search(name))
+def _is_file_location(name: str, value: str) -> bool:
+    # A secret can start with a slash too, so the path has to exist.
+    is_path = value.startswith("/") and os.access(value, os.F_OK)
+    return is_path or bool(_LOCATION_NAME.search(name))
 
 
-def _is_switch(value: str) -> bool:
-    """Such as `1` or `true`, which hide nothing and are all over ordinary text."""
-    return bool(_SWITCH.fullmatch(value.strip()))
+def _is_flag_value(value: str) -> bool:
+    """Whether it is a value such as `1` or `true`, which is no secret and is common in text."""
+    return bool(_FLAG_VALUE.fullmatch(value.strip()))
 
 
 class Secrets(Mapping[str, str]):
     def __init__(self) -> None:
         self.read: dict[str, str] = {}
-        self.in_data = Mask()  # the secrets
-        self.in_messages = Mask()  # the secrets and the settings
+        self.in_data = Mask()  # masks the secrets
+        self.in_messages = Mask()  # masks the secrets and the settings
         in_use[id(self)] = self
 
     def __getitem__(self, name: str) -> str:
@@ -112,14 +113,14 @@ class Secrets(Mapping[str, str]):
         self.in_messages |= mask
 
     def add_setting(self, setting: str) -> None:
-        if not _is_switch(setting):
+        if not _is_flag_value(setting):
             self.in_messages |= setting_mask(setting)
 
 
 def mask_derived(secrets: Secrets, template: Expression, value: Json, scope: Scope) -> None:
-    """What a template made of a secret is a secret, and what it made of a setting is a setting.
+    """Masks what a template made from a secret as a secret, and from a setting as a setting.
 
-    Those are the words of its value that change when it is given other variables.
+    The derived words are those of its value that change when the variables are scrambled.
     """
     text, read = _text_of(value), secrets.read.items()
     other_secrets = _with_other_secrets(secrets.read)
@@ -132,7 +133,7 @@ def mask_derived(secrets: Secrets, template: Expression, value: Json, scope: Sco
 
 
 def masked_error(secrets: Secrets, template: Expression, message: str, scope: Scope) -> str:
-    """A template's error, with only the words that it also has when given other secrets."""
+    """A template's error message, with each word masked that changes when the secrets do."""
     other_secrets = _with_other_secrets(secrets.read)
     if other_secrets == secrets.read:
         return message
@@ -159,7 +160,9 @@ def _changing_words(
     with suppress(StepError):
         public.append(template.evaluate({**scope, "env": ChainMap(variables, os.environ)}))
     known = _text_of([dict(each) if isinstance(each, Mapping) else each for each in public])
-    return [word for word in words - _words(known) if word not in known and not _is_switch(word)]
+    return [
+        word for word in words - _words(known) if word not in known and not _is_flag_value(word)
+    ]
 
 
 def _scramble(text: str, parts: Iterable[str]) -> str:

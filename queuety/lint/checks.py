@@ -1,7 +1,7 @@
 """Every check, by its stable code. Each has a line in docs/lint.md."""
 
-# The engine relies on these, so no comment can silence them.
-FIRM = frozenset(
+# The engine relies on these checks, so no comment can silence them.
+UNSILENCEABLE = frozenset(
     {
         "no-definitions",
         "unreadable-file",
@@ -27,7 +27,7 @@ FIRM = frozenset(
         "dependency-cycle",
     }
 )
-ERRORS = FIRM | {
+ERRORS = UNSILENCEABLE | {
     "expression",
     "unknown-filter",
     "unknown-name",
@@ -67,8 +67,8 @@ WARNINGS = frozenset(
 )
 CODES = ERRORS | WARNINGS
 
-# What is still worth saying about a document whose invalid parts had to be left out.
-SELF_CONTAINED = frozenset(
+# The checks that stay reliable once error recovery has left out a document's invalid parts.
+REPORTED_AFTER_RECOVERY = frozenset(
     {
         "expression",
         "unknown-filter",

@@ -11,7 +11,7 @@ _EXCERPT = 60  # characters on each side of the caret, where a line is long
 
 
 def render(problems: Sequence[Problem], format: str = "text") -> str:
-    """With no line break at the end. Without problems, only JSON has anything to show."""
+    """The problems in a format, with no final line break. With none, only JSON prints anything."""
     return FORMATS[format](problems)
 
 

@@ -33,7 +33,7 @@ class Handlers:
 
 
 def handler_location(call: Call, document: Document) -> Location:
-    """A guard or an action may be just the name, with no `call` key."""
+    """Where a call's handler is written. A guard or an action may have no `call` key."""
     is_mapping = isinstance(document.node(call.location).value, dict)
     return (*call.location, "call") if is_mapping else call.location
 

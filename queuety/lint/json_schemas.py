@@ -8,10 +8,10 @@ from referencing.exceptions import Unresolvable
 
 from queuety.definitions.payloads import PayloadSchema
 from queuety.lint import shapes
-from queuety.lint.shapes import ANY, MAPPING, Form, Others, Shape, either
+from queuety.lint.shapes import ANY, MAPPING, ExtraKeys, Form, Shape, either
 from queuety.values import Json, JsonObject
 
-# With any of these, `properties` is not the whole story.
+# With any of these keywords, a mapping may have keys that `properties` doesn't list.
 _MORE_KEYS = ("patternProperties", "allOf", "anyOf", "oneOf", "if", "$ref", "dependentSchemas")
 _MOST_PARTS = 2000
 
@@ -35,20 +35,20 @@ def shape_of_constant(value: Json) -> Shape:
 
 @lru_cache(maxsize=4096)
 def shape_of_payload(schema: PayloadSchema | None) -> Shape:
-    """The declared properties are taken to be all the keys of a payload."""
+    """The shape of a payload, whose declared properties are taken to be all its keys."""
     shape = shape_of_schema(schema) if schema else ANY
     if not shape.can_be("object"):
         return MAPPING
-    others = Others.NEVER if shape.others is Others.UNDECLARED else shape.others
+    others = ExtraKeys.NEVER if shape.others is ExtraKeys.UNDECLARED else shape.others
     return Shape(MAPPING.types, shape.fields, shape.required, others)
 
 
-def shape_of_schema(schema: PayloadSchema, unstated: Others = Others.UNDECLARED) -> Shape:
+def shape_of_schema(schema: PayloadSchema, unstated: ExtraKeys = ExtraKeys.UNDECLARED) -> Shape:
     return _Reader(schema, unstated).read(schema.schema, ())
 
 
 class _Reader:
-    def __init__(self, root: PayloadSchema, unstated: Others) -> None:
+    def __init__(self, root: PayloadSchema, unstated: ExtraKeys) -> None:
         self.root = root
         self.unstated = unstated
         self.budget = _MOST_PARTS
@@ -86,10 +86,10 @@ class _Reader:
         fields |= {key: self.read(part, inside) for key, part in properties.items()}
         return Shape(MAPPING.types, fields, surely, self._others(schema))
 
-    def _others(self, schema: JsonObject) -> Others:
+    def _others(self, schema: JsonObject) -> ExtraKeys:
         stated = schema.get("additionalProperties", schema.get("unevaluatedProperties"))
         if any(keyword in schema for keyword in _MORE_KEYS) or stated not in (None, False):
-            return Others.ANY
+            return ExtraKeys.ANY
         if stated is False:
-            return Others.NEVER
-        return self.unstated if "properties" in schema else Others.ANY
+            return ExtraKeys.NEVER
+        return self.unstated if "properties" in schema else ExtraKeys.ANY

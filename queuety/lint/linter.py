@@ -7,14 +7,14 @@ from queuety.definitions.model import Definition, Machine
 from queuety.lint.flow.analysis import Analyses
 from queuety.lint.handlers import Handlers
 from queuety.lint.neighbours import Neighbours
-from queuety.lint.preparing import Entry, Model, check_structure, prepare
+from queuety.lint.preparing import Model, PreparedDocument, check_structure, prepare
 from queuety.lint.problems import Findings
 from queuety.lint.project import Project
 from queuety.lint.report import Report
 from queuety.lint.rules.budgets import check_budgets
 from queuety.lint.rules.declarations import check_declarations
 from queuety.lint.rules.machines import check_machine
-from queuety.lint.rules.references import family
+from queuety.lint.rules.references import with_callees
 from queuety.lint.rules.steps import check_steps
 from queuety.lint.scenarios import check_scenario
 from queuety.lint.sources import Sources
@@ -54,15 +54,15 @@ class Linter:
                 message = f"The {other.kind} at {place} is named {other.name!r} too. Rename one."
                 findings.add("duplicate-name", (document.kind,), message)
 
-    def _register(self, findings: Findings) -> Entry | None:
+    def _register(self, findings: Findings) -> PreparedDocument | None:
         entry = prepare(findings, self.project.handlers)
         if entry is None or findings.is_partial:
-            self.project.unsure.add(findings.document.name)
+            self.project.invalid_names.add(findings.document.name)
         else:
             self.project.models[entry.model.name] = entry.model
         return entry
 
-    def _check(self, entry: Entry) -> None:
+    def _check(self, entry: PreparedDocument) -> None:
         definition, findings = entry.model, entry.findings
         if not isinstance(definition, Definition):
             return
@@ -73,15 +73,17 @@ class Linter:
             check_machine(definition, findings)
         self.analyses.check(definition, findings)
 
-    def _nearby(self, entries: Sequence[Entry]) -> list[Entry]:
+    def _nearby(self, entries: Sequence[PreparedDocument]) -> list[PreparedDocument]:
         """The valid neighbours that a run of these definitions and scenarios could need."""
-        family([*(entry.model.name for entry in entries), *self.project.borrowed], self.project)
-        borrowed = list(self.project.borrowed.values())
-        for entry in borrowed:
+        with_callees(
+            [*(entry.model.name for entry in entries), *self.project.used_neighbours], self.project
+        )
+        used_neighbours = list(self.project.used_neighbours.values())
+        for entry in used_neighbours:
             self._check(entry)
-        return [entry for entry in borrowed if not entry.findings.has_errors]
+        return [entry for entry in used_neighbours if not entry.findings.has_errors]
 
-    def _report(self, entries: Sequence[Entry]) -> Report:
+    def _report(self, entries: Sequence[PreparedDocument]) -> Report:
         valid = [entry for entry in entries if not entry.findings.has_errors]
         nearby = self._nearby(entries)
         return Report(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from queuety.definitions.documents import find_files, is_scenario_file, is_yaml_file
 from queuety.lint.handlers import Handlers
-from queuety.lint.preparing import Entry, prepare
+from queuety.lint.preparing import PreparedDocument, prepare
 from queuety.lint.problems import Findings
 from queuety.lint.sources import Sources
 
@@ -15,13 +15,13 @@ _DEFAULT_FOLDER = "definitions"
 
 
 class Neighbours:
-    """They are read only when a name needs them, and their own problems are not reported."""
+    """Read only when a reference needs one of them. Their own problems are not reported."""
 
     def __init__(self, paths: Sequence[Path], named: Sources, handlers: Handlers) -> None:
         self.paths = paths
         self.named = named
         self.handlers = handlers
-        self._entries: dict[str, Entry | None] = {}
+        self._entries: dict[str, PreparedDocument | None] = {}
 
     @cached_property
     def by_name(self) -> dict[str, Findings]:
@@ -32,14 +32,14 @@ class Neighbours:
                     beside.read(file)
         return {findings.document.name: findings for findings in beside.documents}
 
-    def entry(self, name: str) -> Entry | None:
+    def entry(self, name: str) -> PreparedDocument | None:
         if name in self.by_name and name not in self._entries:
             entry = prepare(self.by_name[name], self.handlers)
             self._entries[name] = entry if entry and not entry.findings.is_partial else None
         return self._entries.get(name)
 
     def _files(self) -> Iterator[Path]:
-        """The `definitions` folder that a path lies in, or else a file's own folder."""
+        """The files of the `definitions` folder around each path, or else of its own folder."""
         only_scenarios = all(each.document.kind == "test" for each in self.named.documents)
         trees = {Path(_DEFAULT_FOLDER).resolve()} if only_scenarios else set()
         folders = set()

@@ -13,9 +13,9 @@ from queuety.definitions.documents import Document
 from queuety.definitions.model import Definition, Machine, Resources, Workflow
 from queuety.definitions.steps import Location
 from queuety.handlers.loading import Handler, HandlerNotFound
+from queuety.lint.error_recovery import without_invalid_parts
 from queuety.lint.handlers import Handlers, calls, handler_location
 from queuety.lint.problems import Findings
-from queuety.lint.salvage import salvage
 from queuety.lint.structure import Fault, faults
 from queuety.values import Json, JsonObject, to_json
 
@@ -23,8 +23,8 @@ Model: TypeAlias = Workflow | Machine | Resources
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
-    """A document that is being checked, or that lies beside those."""
+class PreparedDocument:
+    """A document's model, with its findings and what its handlers' `config()` returned."""
 
     findings: Findings
     model: Model
@@ -42,23 +42,23 @@ def check_structure(findings: Findings) -> list[Fault]:
     return found
 
 
-def prepare(findings: Findings, handlers: Handlers) -> Entry | None:
-    """None for a document with too little that is valid to go on with."""
+def prepare(findings: Findings, handlers: Handlers) -> PreparedDocument | None:
+    """Validate a document and build its model. None if too little of it is valid."""
     content = _valid_part(findings.document, check_structure(findings))
     if content is None:
         return None
     findings.is_partial = findings.has_errors
     model = build(content)
     if not (handlers.enabled and isinstance(model, Definition)):
-        return Entry(findings, model, {})
+        return PreparedDocument(findings, model, {})
     configs = _configs(model, findings, handlers)
-    return Entry(findings, build(content, configs) if configs else model, configs)
+    return PreparedDocument(findings, build(content, configs) if configs else model, configs)
 
 
 def _valid_part(document: Document, found: list[Fault]) -> JsonObject | None:
     if not found:
         return document.content
-    rest = salvage(document.written, document.kind, found)
+    rest = without_invalid_parts(document.written, document.kind, found)
     return rest and canonical(rest)
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import msgspec
 
-from queuety.lint.checks import ERRORS, FIRM, SELF_CONTAINED
+from queuety.lint.checks import ERRORS, REPORTED_AFTER_RECOVERY, UNSILENCEABLE
 from queuety.lint.silencing import Silences
 from queuety.values import printable
 
@@ -26,7 +26,7 @@ class Problem(msgspec.Struct, frozen=True, order=True):
     severity: Severity
     code: str
     message: str
-    source: str = ""  # the line, as it is written
+    source: str = ""  # the text of the line that the problem is on
 
 
 class FileFindings:
@@ -43,9 +43,9 @@ class FileFindings:
     def add(
         self, code: str, position: tuple[int, int], message: str, *, certain: bool = True
     ) -> bool:
-        """Whether it counts as an error. One that isn't `certain` to fail is a warning."""
+        """Adds a problem, and says if it is an error. One not `certain` to fail is a warning."""
         line, column = position
-        if code not in FIRM and self.silences.covers(code, line):
+        if code not in UNSILENCEABLE and self.silences.covers(code, line):
             return False
         severity: Severity = "error" if certain and code in ERRORS else "warning"
         file, source = printable(str(self.file)), "".join(self.lines[line - 1 : line])
@@ -54,13 +54,13 @@ class FileFindings:
 
 
 class Findings:
-    """Takes the problems of one document, by their location in it."""
+    """Collects the problems of one document, which checks report by their location in it."""
 
     def __init__(self, document: Document, file: FileFindings) -> None:
         self.document = document
         self.file = file
         self.has_errors = False
-        self.is_partial = False  # its invalid parts were left out, to check the rest
+        self.is_partial = False  # error recovery has left out the document's invalid parts
 
     def add(
         self,
@@ -73,7 +73,7 @@ class Findings:
         certain: bool = True,
     ) -> None:
         """Points at the value at a location, at its `key`, or at the text `near` inside it."""
-        if not self.is_partial or code in SELF_CONTAINED:
+        if not self.is_partial or code in REPORTED_AFTER_RECOVERY:
             position = self._find(near, at) or self.document.position(at, key=key)
             self.has_errors |= self.file.add(code, position, message, certain=certain)
 
@@ -91,7 +91,7 @@ class Findings:
 
 
 def sentence(words: Iterable[object], last: str = "or", most: int = 12) -> str:
-    """`a, b or c`."""
+    """Join words as in `a, b or c`."""
     items = [str(word) for word in words]
     if len(items) > most:
         items[most:] = [f"{len(items) - most} more"]

@@ -6,7 +6,7 @@ from functools import cached_property
 from queuety.definitions.model import Definition, Resources
 from queuety.lint.handlers import Handlers, calls
 from queuety.lint.neighbours import Neighbours
-from queuety.lint.preparing import Entry, Model
+from queuety.lint.preparing import Model, PreparedDocument
 
 
 class Project:
@@ -15,18 +15,20 @@ class Project:
     ) -> None:
         self.handlers = handlers
         self.neighbours = neighbours
-        self.is_applying = applied is not None  # neighbours then don't count: they won't be stored
+        # `apply` stores only the files that it is given, so it ignores their neighbours.
+        self.is_applying = applied is not None
         self.models: dict[str, Model] = dict(applied or {})
-        self.unsure: set[str] = set()  # named by a document that is too broken to rely on
-        self.borrowed: dict[str, Entry] = {}  # the neighbours that a name led to
+        self.invalid_names: set[str] = set()  # of documents that are too broken to rely on
+        # The neighbours that were looked up by name.
+        self.used_neighbours: dict[str, PreparedDocument] = {}
 
     def find(self, name: str) -> Model | None:
-        if name in self.unsure:
+        if name in self.invalid_names:
             return None
         if name in self.models or self.is_applying:
             return self.models.get(name)
         if entry := self.neighbours.entry(name):
-            self.borrowed[name] = entry
+            self.used_neighbours[name] = entry
         return entry.model if entry else None
 
     def definition(self, name: str) -> Definition | None:
@@ -49,7 +51,7 @@ class Project:
 
     @cached_property
     def limited_groups(self) -> frozenset[str]:
-        """Groups, as they are written, that some step gives a limit."""
+        """The concurrency groups, unevaluated, for which some step sets a limit."""
         policies = (call.policy for it in self.definitions.values() for call in calls(it))
         return frozenset(
             policy.concurrency_group.source

@@ -14,10 +14,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Report:
-    problems: list[Problem]  # by file, line and column
+    problems: list[Problem]  # sorted by file, line and column
     documents: list[Document]  # the definitions and resources that have no error
-    scenarios: list[Document]  # likewise
-    nearby: list[Document]  # valid ones from other files, which those lead to by name
+    scenarios: list[Document]  # the scenarios that have no error
+    nearby: list[Document]  # valid documents in other files, which the checked ones refer to
     configs: dict[str, dict[str, JsonObject]]  # what `config()` gave, by definition and handler
 
     @property

@@ -8,7 +8,7 @@ from queuety.lint.flow.analysis import Analyses
 from queuety.lint.handlers import calls
 from queuety.lint.problems import Findings
 from queuety.lint.rules.payloads import check_payload
-from queuety.lint.rules.references import check_reference, family
+from queuety.lint.rules.references import check_reference, with_callees
 from queuety.lint.shapes import Shape
 from queuety.lint.spelling import hint
 from queuety.values import JsonObject
@@ -25,7 +25,7 @@ class _Scenario:
         self.definition = definition
         self.findings = findings
         self.analyses = analyses
-        relatives = family([definition.name], analyses.project)
+        relatives = with_callees([definition.name], analyses.project)
         self.handlers = {call.handler for each in relatives for call in calls(each)}
 
     def check(self, scenario: JsonObject) -> None:
@@ -42,7 +42,7 @@ class _Scenario:
     def _check_handlers(self, names: Collection[str], at: Location) -> None:
         dotted = {name.replace(":", ".") for name in self.handlers}
         for name in names:
-            if name.replace(":", ".") not in dotted and not self.analyses.project.unsure:
+            if name.replace(":", ".") not in dotted and not self.analyses.project.invalid_names:
                 message = f"{self.definition.name} never calls {name}.{hint(name, self.handlers)}"
                 self.findings.add("scenario-mismatch", (*at, name), message, key=True)
 

@@ -1,4 +1,4 @@
-"""Shapes: what is known about a JSON value before the run."""
+"""Shapes: lint's static types, which say what is known about a JSON value before a run."""
 
 from __future__ import annotations
 
@@ -20,11 +20,11 @@ _WORDS = {
 }
 
 
-class Others(IntEnum):
+class ExtraKeys(IntEnum):
     """Whether a mapping has keys beyond its known fields."""
 
     NEVER = 0
-    UNDECLARED = 1  # its schema doesn't forbid them
+    UNDECLARED = 1  # its schema declares no other keys, but doesn't forbid them
     ANY = 2
 
 
@@ -32,7 +32,7 @@ class Form(Enum):
     """A kind of text that operators treat in their own way."""
 
     NUMERAL = auto()  # a decimal, as it is stored
-    # The others last only while an expression is evaluated.
+    # The forms below are transient: they exist only while an expression is evaluated.
     DECIMAL = auto()  # a result of the `decimal` filter, or of arithmetic with one
     MARKUP = auto()  # a result of `e` or `safe`
     JSON = auto()  # a result of `tojson`
@@ -40,23 +40,24 @@ class Form(Enum):
 
 @dataclass(frozen=True)
 class Shape:
-    types: frozenset[str] = frozenset(_WORDS)  # JSON Schema's, with `number` for a fraction only
+    # The JSON Schema types that the value may have. Here `number` excludes integers.
+    types: frozenset[str] = frozenset(_WORDS)
     fields: Mapping[str, Shape] = field(default_factory=dict)  # keys that a mapping may have
-    required: frozenset[str] = frozenset()  # those that it surely has
-    others: Others = Others.ANY
-    items: Shape | None = None  # of a list; None for anything
-    choices: frozenset[str] | None = None  # of text; None for any
-    run_of: str | None = None  # of a run's id: its definition
-    form: Form | None = None  # of text
+    required: frozenset[str] = frozenset()  # the keys that a mapping surely has
+    others: ExtraKeys = ExtraKeys.ANY
+    items: Shape | None = None  # the shape of a list's items; None if unknown
+    choices: frozenset[str] | None = None  # the values that text may have; None if unknown
+    run_of: str | None = None  # if the text is a run's id, the name of that run's definition
+    form: Form | None = None  # set if the text is a decimal, markup or JSON
 
     @cached_property
     def size(self) -> int:
         return 1 + sum(part.size for part in (*self.fields.values(), self.items) if part)
 
     @cached_property
-    def has_passing_form(self) -> bool:
+    def has_transient_form(self) -> bool:
         parts = filter(None, (*self.fields.values(), self.items))
-        return self.form not in (None, Form.NUMERAL) or any(it.has_passing_form for it in parts)
+        return self.form not in (None, Form.NUMERAL) or any(it.has_transient_form for it in parts)
 
     @property
     def item(self) -> Shape:
@@ -66,7 +67,7 @@ class Shape:
         return self.item if isinstance(key, int) else self.fields.get(key, ANY)
 
     def lacks(self, key: str) -> bool:
-        return self.others is not Others.ANY and key not in self.fields
+        return self.others is not ExtraKeys.ANY and key not in self.fields
 
     def can_be(self, *types: str) -> bool:
         return not self.types.isdisjoint(types)
@@ -75,8 +76,8 @@ class Shape:
         return self.types.issubset(types)
 
     def stored(self) -> Shape:
-        """Once the value has left its expression."""
-        if not self.has_passing_form:
+        """The shape once its expression has ended, when transient forms become plain text."""
+        if not self.has_transient_form:
             return self
         return replace(
             self,
@@ -112,9 +113,9 @@ def list_of(items: Shape) -> Shape:
 
 
 def mapping(fields: Mapping[str, Shape], required: Iterable[str] | None = None) -> Shape:
-    """One with these keys and no others. Unless `required` says otherwise, it has them all."""
+    """A mapping with these keys and no others. All are required, unless `required` is given."""
     surely = frozenset(fields if required is None else required)
-    return Shape(MAPPING.types, fields, surely, Others.NEVER)
+    return Shape(MAPPING.types, fields, surely, ExtraKeys.NEVER)
 
 
 ANY, NOTHING = Shape(), of()
@@ -149,8 +150,9 @@ def _union_of_mappings(a: Shape, b: Shape) -> Shape:
     fields = {**b.fields, **a.fields}
     for key in [key for key, shape in b.fields.items() if fields[key] is not shape]:
         fields[key] = _union(fields[key], b.fields[key])
-    for open_one in (shape for shape in (a, b) if shape.others is Others.ANY):
-        # A union with ANY, and not ANY itself: a shape that lost keys could keep a loop growing.
+    for open_one in (shape for shape in (a, b) if shape.others is ExtraKeys.ANY):
+        # The union with ANY keeps the field's known keys. Plain ANY would lose them, and the fixed-
+        # point iteration over a machine might then never end.
         for key in fields.keys() - open_one.fields.keys():
             fields[key] = _union(fields[key], ANY)
     return Shape(MAPPING.types, fields, a.required & b.required, max(a.others, b.others))
@@ -164,25 +166,27 @@ def overlay(below: Shape, above: Shape) -> Shape:
     """One mapping merged into another, key by key."""
     if above is EMPTY:
         return below
-    fields = dict.fromkeys(below.fields, ANY) if above.others is Others.ANY else dict(below.fields)
+    fields = (
+        dict.fromkeys(below.fields, ANY) if above.others is ExtraKeys.ANY else dict(below.fields)
+    )
     for key, shape in above.fields.items():
         fields[key] = shape if key in above.required else _union(_maybe_at(below, key), shape)
     required, others = below.required | above.required, max(below.others, above.others)
     return Shape(MAPPING.types, fields, required, others)
 
 
-def misfit(value: Shape, wanted: Shape, path: str = "it") -> str | None:
-    """Why no value of one shape can be of the other, if that is so."""
+def mismatch(value: Shape, wanted: Shape, path: str = "it") -> str | None:
+    """Why no value of one shape can have the other, or None if some value can."""
     common = value.types & wanted.types
     if not common:
         return f"{path} is {value}, not {wanted}" if value.types and wanted.types else None
-    reasons = [_misfit_as(name, value, wanted, path) for name in sorted(common)]
+    reasons = [_mismatch_as(name, value, wanted, path) for name in sorted(common)]
     return reasons[0] if all(reasons) else None
 
 
-def _misfit_as(name: str, value: Shape, wanted: Shape, path: str) -> str | None:
+def _mismatch_as(name: str, value: Shape, wanted: Shape, path: str) -> str | None:
     if name == "array" and value.items and wanted.items:
-        return misfit(value.item, wanted.item, f"an item of {path}")
+        return mismatch(value.item, wanted.item, f"an item of {path}")
     if name == "string" and value.choices and wanted.choices and not value.choices & wanted.choices:
         given, taken = (sentence(map(repr, sorted(it))) for it in (value.choices, wanted.choices))
         return f"{path} is {given}, not {taken}"
@@ -191,5 +195,5 @@ def _misfit_as(name: str, value: Shape, wanted: Shape, path: str) -> str | None:
     if absent := sorted(filter(value.lacks, wanted.required)):
         return f"{path} has no key {absent[0]!r}"
     shared = sorted(value.required & wanted.fields.keys())
-    reasons = (misfit(value.at(key), wanted.at(key), f"the key {key!r}") for key in shared)
+    reasons = (mismatch(value.at(key), wanted.at(key), f"the key {key!r}") for key in shared)
     return next(filter(None, reasons), None)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from queuety.errors import did_you_mean
-from queuety.lint.checks import CODES, FIRM
+from queuety.lint.checks import CODES, UNSILENCEABLE
 
 _COMMENT = re.compile(r"(?<!\S)#\s*queuety:\s*ignore(-file)?(?:\[([^\]]*)\])?")
 
@@ -24,13 +24,15 @@ class Silences:
         return code in self._everywhere or code in self._by_line.get(line, ())
 
     def _read(self, lines: Sequence[str]) -> None:
-        blocks: list[tuple[int, set[str]]] = []  # those still open, with their indentation
+        # The indentation and the silenced codes of each enclosing line.
+        blocks: list[tuple[int, set[str]]] = []
         pending: set[str] = set()
         for number, line in enumerate(lines, 1):
             if comment := _COMMENT.search(line):
                 (self._everywhere if comment[1] else pending).update(self._codes(comment, number))
             if (text := line.lstrip()) and not text.startswith("#"):
-                # The items of a list may stand right under their key.
+                # A dash counts as half a level, since YAML lets a list's items align with their
+                # key.
                 indentation = 2 * (len(line) - len(text)) + text.startswith("- ")
                 blocks = [block for block in blocks if block[0] < indentation]
                 blocks.append((indentation, pending))
@@ -41,7 +43,7 @@ class Silences:
         codes = (comment[2] or "").replace(",", " ").split()
         faults = [] if codes else ["Name the check, as in `# queuety: ignore[unused-output]`."]
         for code in codes:
-            if code in FIRM:
+            if code in UNSILENCEABLE:
                 faults.append(f"{code} can't be silenced: a definition with it can't run.")
             elif code not in CODES:
                 faults.append(f"No check has the code {code!r}.{did_you_mean(code, CODES)}")

@@ -17,8 +17,10 @@ from queuety.lint.spelling import hint, lookalike
 
 _START = (1, 1)
 _BODY_KEYS = ("steps", "states", "queues", "groups")
-_OWN_STEP_KEYS = ("call", "set", "wait_for", "for_each", "repeat")  # which CI files don't have
-_OWN_KEYS = (*KINDS, "steps", "states", "queues")  # other tools have `groups` at the top too
+# Step keys that tell a queuety file from a CI file, which also has `steps`.
+_OWN_STEP_KEYS = ("call", "set", "wait_for", "for_each", "repeat")
+# Top-level keys that mark a file as queuety's. Other tools use `groups` too, so it is left out.
+_OWN_KEYS = (*KINDS, "steps", "states", "queues")
 
 
 class Sources:
@@ -27,7 +29,8 @@ class Sources:
     def __init__(self, skip: Iterable[Path] = ()) -> None:
         self.documents: list[Findings] = []
         self._findings: list[FileFindings] = []
-        self.files = dict.fromkeys(skip, True)  # by real path: whether it holds anything of ours
+        # For each file read, by its resolved path: whether it is a queuety file.
+        self.files = dict.fromkeys(skip, True)
 
     def problems(self) -> list[Problem]:
         return sorted({problem for file in self._findings for problem in file.problems})
@@ -98,7 +101,7 @@ def _near(path: Path) -> str:
 
 
 def _resembles_ours(document: Document) -> bool:
-    """A definition with a misspelt key must not pass for some other tool's file."""
+    """Whether a document of no kind looks like a mistyped definition, not another tool's file."""
     root = document.root
     return (
         is_scenario_file(document.file)

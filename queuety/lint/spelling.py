@@ -19,7 +19,7 @@ def hint(word: str, choices: Collection[str], listing: str = "") -> str:
 
 
 def lookalike(word: str, choices: Iterable[str]) -> str | None:
-    """A choice so close to the word that one of them is probably a slip."""
+    """A choice so close to the word that one of the two is probably a typo."""
     others = [choice for choice in islice(choices, _MOST_CHOICES) if _stem(choice) != _stem(word)]
     shuffled = [it for it in others if len(it) == len(word) > 3 and sorted(it) == sorted(word)]
     cutoff = 0.7 if shuffled else 0.8  # two swapped letters weigh a lot in a short word
@@ -27,4 +27,4 @@ def lookalike(word: str, choices: Iterable[str]) -> str | None:
 
 
 def _stem(word: str) -> str:
-    return word.rstrip("0123456789")  # `gpu1` and `gpu2` are two names
+    return word.rstrip("0123456789")  # `gpu1` is no typo for `gpu2`

@@ -12,7 +12,7 @@ from queuety.definitions.schemas import load_schema
 from queuety.definitions.steps import Location
 from queuety.errors import InvalidInput
 from queuety.lint import wording
-from queuety.lint.formatted import FORMATS
+from queuety.lint.format_checks import FORMATS
 from queuety.lint.spelling import hint, lookalike
 from queuety.values import Json, JsonObject
 
@@ -26,8 +26,8 @@ class Fault(NamedTuple):
     on_key: bool = False
 
 
-class _Worded(ValidationError):
-    """An error of our own keywords, which needs no more wording."""
+class _ExplainedError(ValidationError):
+    """An error from a keyword that we replaced, whose message is ready to show."""
 
     def __init__(self, code: str, message: str, *path: str | int, on_key: bool = False) -> None:
         super().__init__(message, path=path)
@@ -36,10 +36,11 @@ class _Worded(ValidationError):
 
 
 def faults(value: Json, kind: str, part: str = "") -> list[Fault]:
-    """Against the schema of a kind, or against one of its `$defs`."""
+    """Where a value fails the schema of a kind, or with `part`, one of that schema's `$defs`."""
     checker = _checker(kind)
     errors = checker.validator.descend(value, checker.parts[part] if part else checker.schema)
-    first: dict[tuple[Location, str], Fault] = {}  # a wrong type makes other keywords fail too
+    # A wrong type fails several keywords, so keep one fault for each place and code.
+    first: dict[tuple[Location, str], Fault] = {}
     for fault in map(_fault, errors):
         first.setdefault((fault.at, fault.code), fault)
     return list(first.values())
@@ -47,7 +48,7 @@ def faults(value: Json, kind: str, part: str = "") -> list[Fault]:
 
 def _fault(error: ValidationError) -> Fault:
     at = tuple(error.absolute_path)
-    if isinstance(error, _Worded):
+    if isinstance(error, _ExplainedError):
         return Fault(error.code, at, error.message, error.on_key)
     if "propertyNames" in error.absolute_schema_path:
         return Fault("bad-value", (*at, str(error.instance)), wording.explain(error, "A key"), True)
@@ -59,7 +60,7 @@ class _Checker:
 
     def __init__(self, kind: str) -> None:
         self.schema = load_schema(kind)
-        del self.schema["$schema"]  # it would make jsonschema go back to its own keywords
+        del self.schema["$schema"]  # with `$schema`, jsonschema would ignore our replaced keywords
         self.parts: JsonObject = self.schema["$defs"]
         keywords = {
             "$ref": self._reference,
@@ -85,14 +86,14 @@ class _Checker:
     def _step(self, validator: Any, step: Json) -> Errors:
         """Checks a step only as the kind that its author meant."""
         if not isinstance(step, dict):
-            yield _Worded("bad-value", wording.not_a_step(step))
+            yield _ExplainedError("bad-value", wording.not_a_step(step))
         elif kind := _meant_kind(step):
             own = self.parts[f"{kind}_step"]
             keys = self.parts["step"]["properties"] | own["properties"]
             schema = own | {"properties": keys, "additionalProperties": False, "x-step": kind}
             yield from validator.descend(step, schema)
         else:
-            yield _Worded("missing-key", wording.no_kind(step))
+            yield _ExplainedError("missing-key", wording.no_kind(step))
 
     def _keys(self, schema: JsonObject) -> list[str]:
         inherited = self._keys(self._part(schema["$ref"])) if "$ref" in schema else []
@@ -109,16 +110,16 @@ class _Checker:
                 yield from validator.descend(value[key], others, path=key)
             else:
                 message = wording.unknown_key(key, [k for k in known if k not in value], schema)
-                yield _Worded("unknown-key", message, key, on_key=True)
+                yield _ExplainedError("unknown-key", message, key, on_key=True)
 
     def _required(self, _: Any, keys: list[str], value: Json, schema: JsonObject) -> Errors:
         if not isinstance(value, dict):
             return
-        strays = value.keys() - self._keys(schema) if "title" in schema else set()
+        unknown_keys = value.keys() - self._keys(schema) if "title" in schema else set()
         # A misspelt key is reported once, as unknown.
-        missing = [key for key in keys if key not in value and not hint(key, strays)]
+        missing = [key for key in keys if key not in value and not hint(key, unknown_keys)]
         if missing:
-            yield _Worded("missing-key", wording.missing_keys(missing, schema))
+            yield _ExplainedError("missing-key", wording.missing_keys(missing, schema))
 
 
 def _meant_kind(step: JsonObject) -> str | None:
@@ -135,9 +136,9 @@ def _format(_: Any, name: str, value: Json, schema: JsonObject) -> Errors:
         if isinstance(value, types) and not isinstance(value, bool):
             check(value)
     except BadSchema as error:
-        yield _Worded(code, str(error), *error.at, on_key=error.on_key)
+        yield _ExplainedError(code, str(error), *error.at, on_key=error.on_key)
     except InvalidInput as error:
-        yield _Worded(code, str(error))
+        yield _ExplainedError(code, str(error))
 
 
 _checker = cache(_Checker)

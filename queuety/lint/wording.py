@@ -105,6 +105,6 @@ def not_a_step(value: Json) -> str:
 
 
 def no_kind(step: JsonObject) -> str:
-    strays = (key for key in step if key not in ("name", "description", "if", "catch"))
-    guess = next(filter(None, (hint(key, STEP_TYPES) for key in strays)), "")
+    unknown_keys = (key for key in step if key not in ("name", "description", "if", "catch"))
+    guess = next(filter(None, (hint(key, STEP_TYPES) for key in unknown_keys)), "")
     return f"A step needs one of the keys {sentence(STEP_TYPES, most=len(STEP_TYPES))}.{guess}"

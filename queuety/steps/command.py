@@ -99,7 +99,7 @@ class _Command(asyncio.SubprocessProtocol):
         return process
 
     async def _let_output_end(self) -> None:
-        """A process that the program left in the background may hold the pipes for ever."""
+        """Waits only briefly for the pipes to close, as a background process may hold them."""
         with suppress(TimeoutError):
             async with asyncio.timeout(GRACE_SECONDS):
                 await self._pipes_closed.wait()
@@ -134,5 +134,6 @@ def _write_and_close(process: asyncio.SubprocessTransport, stdin: str) -> None:
 
 
 def _signal_group(process: asyncio.SubprocessTransport, number: int) -> None:
-    with suppress(ProcessLookupError, PermissionError):  # macOS says the latter of a dead group
+    with suppress(ProcessLookupError, PermissionError):
+        # MacOS raises PermissionError for a process group that has ended.
         os.killpg(process.get_pid(), number)

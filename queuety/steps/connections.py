@@ -35,7 +35,7 @@ _pools: dict[asyncio.AbstractEventLoop, tuple[_Pools, AsyncIterator[None]]] = {}
 
 
 async def send(request: httpx.Request) -> httpx.Response:
-    """The caller reads the response's body, and closes it."""
+    """Sends a request through the loop's pool. The caller reads and closes the response."""
     loop = asyncio.get_running_loop()
     if loop not in _pools:
         _pools[loop] = _Pools(), (closer := _close_with(loop))
@@ -57,7 +57,10 @@ def _open_pool(proxy: str | None) -> httpx.AsyncHTTPTransport:
 
 
 async def _close_with(loop: asyncio.AbstractEventLoop) -> AsyncIterator[None]:
-    """A loop has no shutdown hook, but it does finish its suspended generators."""
+    """Closes the pools when the loop shuts down.
+
+    A loop has no shutdown hook, but it does finish its suspended generators.
+    """
     try:
         yield
     finally:

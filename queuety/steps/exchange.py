@@ -14,7 +14,7 @@ from queuety.masking import union
 from queuety.steps.connections import send
 from queuety.steps.failures import BadResponse, HttpUnavailable, credentials_mask, status_error
 from queuety.steps.options import mask_of
-from queuety.steps.outgoing import Outgoing
+from queuety.steps.outgoing import OutgoingRequest
 from queuety.steps.redirects import is_redirect, redirected
 from queuety.steps.unpacking import UNPACK_ERRORS, UNPACKERS
 from queuety.times import format_duration
@@ -30,8 +30,8 @@ Answer = tuple[int, dict[str, str], Json]
 
 
 class Exchange:
-    def __init__(self, request: Outgoing, ctx: Any) -> None:
-        self._requests = [request]  # and those that redirects led to
+    def __init__(self, request: OutgoingRequest, ctx: Any) -> None:
+        self._requests = [request]  # the first request, then each redirect's
         self._ctx = ctx
 
     async def run(self, timeout: float) -> Answer:
@@ -50,7 +50,7 @@ class Exchange:
             ) from None
 
     @property
-    def _request(self) -> Outgoing:
+    def _request(self) -> OutgoingRequest:
         return self._requests[-1]
 
     async def _follow(self) -> Answer:
@@ -81,10 +81,10 @@ class Exchange:
         return mask.message(mask.head(text, _MOST_QUOTED))
 
 
-async def _read(request: Outgoing, response: httpx.Response) -> bytes:
+async def _read(request: OutgoingRequest, response: httpx.Response) -> bytes:
     has_body = request.method != "HEAD" and response.status_code not in (204, 304)
     coding = response.headers.get("content-encoding", "").lower()
-    # httpx unpacks each chunk whole, so layers would multiply its size before it is counted.
+    # Httpx unpacks each chunk whole, so stacked encodings could exhaust memory before any check.
     if has_body and "," in coding:
         raise BadResponse(f"{request} answered with a body packed twice or more.")
     try:
@@ -98,7 +98,7 @@ async def _read(request: Outgoing, response: httpx.Response) -> bytes:
     return content
 
 
-async def _collect(request: Outgoing, chunks: AsyncIterator[bytes]) -> bytes:
+async def _collect(request: OutgoingRequest, chunks: AsyncIterator[bytes]) -> bytes:
     content = bytearray()
     async for chunk in chunks:
         content += chunk
@@ -106,7 +106,7 @@ async def _collect(request: Outgoing, chunks: AsyncIterator[bytes]) -> bytes:
     return bytes(content)
 
 
-def _check_size(request: Outgoing, size: int) -> None:
+def _check_size(request: OutgoingRequest, size: int) -> None:
     if size > MAX_BODY_BYTES:
         raise BadResponse(
             f"{request} answered with over {MAX_BODY_BYTES >> 20} MiB. "
@@ -114,15 +114,15 @@ def _check_size(request: Outgoing, size: int) -> None:
         )
 
 
-async def _error_text(request: Outgoing, response: httpx.Response) -> str:
-    """The status decides whether to try again, even where its body is of no use."""
+async def _error_text(request: OutgoingRequest, response: httpx.Response) -> str:
+    """An error response's body, or nothing if it is unreadable, so that the status still counts."""
     try:
         return (await _read(request, response)).decode(response.encoding or "utf-8", "replace")
     except (BadResponse, httpx.RequestError, LookupError, ValueError):
         return ""
 
 
-def _decode(request: Outgoing, response: httpx.Response, content: bytes) -> Json:
+def _decode(request: OutgoingRequest, response: httpx.Response, content: bytes) -> Json:
     media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
     try:
         if content and media_type.endswith(("/json", "+json")):

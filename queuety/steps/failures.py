@@ -12,12 +12,12 @@ import httpx
 
 from queuety.errors import PermanentError
 from queuety.masking import SHORTEST_UNIQUE, Mask, secret_mask, union
-from queuety.steps.outgoing import Outgoing
+from queuety.steps.outgoing import OutgoingRequest
 
 MAX_RETRY_AFTER = 86400.0
 _EXCERPT = 500
 _PUBLIC_HEADERS = ("accept", "accept-encoding", "content-type", "user-agent")
-# A key may hold a separator itself, so words are taken at each of these levels.
+# A credential may itself hold a separator, so text is split into words in each of these ways.
 _SEPARATORS = (r"\s", r"[\s?&;,]\w+=|[\s?&;,]|^\w+=", r"[\s/?&]", r"[\s/?&=:;,]")
 
 
@@ -37,12 +37,12 @@ class BadResponse(PermanentError):
     """The answer is too large, is not text, or is a redirect that can't be followed."""
 
 
-def answered(request: Outgoing, status: int) -> str:
+def answered(request: OutgoingRequest, status: int) -> str:
     return f"{request} answered {status} {httpx.codes.get_reason_phrase(status)}".rstrip()
 
 
 def status_error(
-    request: Outgoing, response: httpx.Response, masked_body: str, is_retry: bool
+    request: OutgoingRequest, response: httpx.Response, masked_body: str, is_retry: bool
 ) -> Exception:
     status = response.status_code
     excerpt = " ".join(masked_body.split())[:_EXCERPT]
@@ -54,8 +54,8 @@ def status_error(
     return HttpRejected(message)
 
 
-def credentials_mask(request: Outgoing) -> Mask:
-    """Servers like to quote the key that they refuse."""
+def credentials_mask(request: OutgoingRequest) -> Mask:
+    """Masks a request's credentials, since servers often quote the key that they refuse."""
     headers, path = request.own_headers, request.url.raw_path.decode()
     texts = [value for name, value in headers.items() if name not in _PUBLIC_HEADERS]
     words = {word for text in (*texts, path, request.url.username) for word in _words(text)}
@@ -66,7 +66,8 @@ def credentials_mask(request: Outgoing) -> Mask:
 def _words(text: str) -> Iterator[str]:
     for separator in _SEPARATORS:
         for word in re.split(separator, text):
-            if not word.startswith("/"):  # a whole path is not one word
+            if not word.startswith("/"):
+                # A whole path is no credential, though its segments may be.
                 yield from (word, unquote(word), unquote_plus(word))
 
 

@@ -1,4 +1,4 @@
-"""What the ready-made handlers share: how they take their options."""
+"""What the built-in handlers share: how they take their options."""
 
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
@@ -15,13 +15,13 @@ Fields: TypeAlias = dict[str, Scalar | list[Scalar]]
 
 
 def with_only(handler: F) -> F:
-    """Keeps a state key such as `env` or `headers` from silently becoming an option."""
+    """Marks a handler as filled only by `with`, so a state key such as `env` is no option."""
     vars(handler)["queuety_with_only"] = True
     return handler
 
 
 def mask_of(ctx: Any) -> Mask:
-    """What the run will hide in the step's messages. Outside a run there is no `ctx`."""
+    """The mask for the step's messages. It is empty outside a run, where there is no `ctx`."""
     return Mask() if ctx is None else ctx._message_mask
 
 
@@ -33,7 +33,7 @@ def checked(name: str, value: object, annotation: object) -> Any:
 
 
 def text(value: Scalar) -> str:
-    """YAML reads the `5` of `[sleep, 5]` as a number, and `true` as a boolean."""
+    """An option as text, since YAML reads the `5` of `[sleep, 5]` as a number."""
     return value if isinstance(value, str) else dumps(value)
 
 

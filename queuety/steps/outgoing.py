@@ -18,7 +18,7 @@ _DEFAULT_HEADERS = {
 
 
 @dataclass(frozen=True)
-class Outgoing:
+class OutgoingRequest:
     method: str
     url: httpx.URL
     headers: dict[str, str]  # the step's own, with names in lower case
@@ -26,7 +26,7 @@ class Outgoing:
     idempotency_key: str | None = None  # sent unless `headers` has one
 
     def __str__(self) -> str:
-        """Without the path too, as a webhook's path is its secret."""
+        """The method and the host. The path is left out, as a webhook's path is its secret."""
         return f"{self.method} {self.url.scheme}://{self.url.netloc.decode()}"
 
     @property
@@ -55,7 +55,7 @@ class Outgoing:
 
 
 def http_url(text: str, base: httpx.URL | None = None) -> httpx.URL | None:
-    """None where the text is no HTTP address, nor one relative to `base`."""
+    """The HTTP address that the text gives, relative to `base`, or None if it gives none."""
     with suppress(httpx.InvalidURL, ValueError):
         url = httpx.URL(text.strip())
         url = base.join(url) if base and not url.scheme else url
@@ -65,7 +65,7 @@ def http_url(text: str, base: httpx.URL | None = None) -> httpx.URL | None:
 
 
 def target(text: str, params: Any) -> httpx.URL:
-    """The URL's own query stays as it is written, since it may be signed."""
+    """The URL with `params` added. Its own query stays as written, since it may be signed."""
     if (url := http_url(text)) is None:
         raise BadArgument("`url` is not an HTTP address. Write it as https://host/path.")
     if not (added := str(httpx.QueryParams(params)).encode()):

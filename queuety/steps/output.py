@@ -21,12 +21,13 @@ class Output:
         self._size = 0
         self._tail = bytearray()
         self._open_line = b""
-        self._held_lines: list[str] = []  # wrapped base64, in which a secret may be unfinished
+        # Lines of base64 that aren't logged yet, as a secret may continue on the next.
+        self._held_lines: list[str] = []
         self._lines_logged = 0
         self._log_is_full = False
 
     def text(self) -> str:
-        """Its end, which never starts in the middle of a character or of a secret."""
+        """The end of the output, which never starts in the middle of a character or of a secret."""
         decoder = getincrementaldecoder("utf-8")("replace")
         margin = decoder.decode(self._tail[:-MAX_KEPT_BYTES])
         kept = decoder.decode(self._tail[-MAX_KEPT_BYTES:], final=True)

@@ -16,7 +16,7 @@ _ENTRY = re.compile(
 
 
 def proxy_for(url: httpx.URL, proxies: Mapping[str, str]) -> str | None:
-    """`proxies` is what `urllib.request.getproxies` gives."""
+    """The proxy for a URL, if any. `proxies` is what `urllib.request.getproxies` gives."""
     proxy = proxies.get(url.scheme) or proxies.get("all")
     exceptions = re.findall(r"[^\s,;]+", proxies.get("no", "").lower())
     if not proxy or any(_covers(entry, url) for entry in exceptions):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import httpx
 
 from queuety.steps.failures import BadResponse, answered
-from queuety.steps.outgoing import Outgoing, http_url
+from queuety.steps.outgoing import OutgoingRequest, http_url
 
 _FOLLOWED = (301, 302, 303, 307, 308)
 _FOR_ANY_SITE = ("accept", "content-type", "idempotency-key", "user-agent")
@@ -13,12 +13,15 @@ _ABOUT_THE_BODY = ("content-", "digest", "last-modified", "transfer-encoding", "
 _CHANGING_A_WRITE = ("if-", "content-encoding", "content-range")
 
 
-def is_redirect(request: Outgoing, status: int) -> bool:
-    """A 304 answers a conditional read. To anything else it says that nothing was done."""
+def is_redirect(request: OutgoingRequest, status: int) -> bool:
+    """Whether it is any 3xx status other than a 304 that answers a read.
+
+    A 304 to a write says that nothing was done, so it must not pass for a success.
+    """
     return 300 <= status < 400 and not (status == 304 and request.method in ("GET", "HEAD"))
 
 
-def redirected(request: Outgoing, response: httpx.Response) -> Outgoing:
+def redirected(request: OutgoingRequest, response: httpx.Response) -> OutgoingRequest:
     """The request to send next."""
     status = response.status_code
     if status not in _FOLLOWED:
@@ -35,25 +38,25 @@ def redirected(request: Outgoing, response: httpx.Response) -> Outgoing:
     return following
 
 
-def _location(request: Outgoing, response: httpx.Response) -> httpx.URL | None:
+def _location(request: OutgoingRequest, response: httpx.Response) -> httpx.URL | None:
     locations = set(response.headers.get_list("location")) - {""}
     return http_url(locations.pop(), request.url) if len(locations) == 1 else None
 
 
-def _as_read(request: Outgoing) -> Outgoing:
-    """A 303 says that the request was handled, and where to read its outcome."""
+def _as_read(request: OutgoingRequest) -> OutgoingRequest:
+    """The request that follows a 303, which says that the write is done and where to read it."""
     dropped = (*_ABOUT_THE_BODY, "if-") if request.is_write else _ABOUT_THE_BODY
     headers = {name: it for name, it in request.headers.items() if not name.startswith(dropped)}
-    return Outgoing("HEAD" if request.method == "HEAD" else "GET", request.url, headers)
+    return OutgoingRequest("HEAD" if request.method == "HEAD" else "GET", request.url, headers)
 
 
-def _headers_for(url: httpx.URL, request: Outgoing) -> dict[str, str]:
+def _headers_for(url: httpx.URL, request: OutgoingRequest) -> dict[str, str]:
     if url.netloc == request.url.netloc and url.scheme in (request.url.scheme, "https"):
         return request.own_headers
     return {name: value for name, value in request.headers.items() if name in _FOR_ANY_SITE}
 
 
-def _risk(write: Outgoing, following: Outgoing, status: int) -> str | None:
+def _risk(write: OutgoingRequest, following: OutgoingRequest, status: int) -> str | None:
     if status == 302:  # servers use it both for "done, see there" and for "not done, ask there"
         return "a 302 doesn't say whether the write was made"
     if (write.url.scheme, following.url.scheme) == ("https", "http"):

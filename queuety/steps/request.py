@@ -10,7 +10,7 @@ from queuety.times import parse_duration
 from queuety.values import Json
 
 _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_NOT_GIVEN: Any = object()  # unlike null, which a template may give
+_NOT_GIVEN: Any = object()  # marks an absent option, since a template may give null
 
 
 class HttpResult(TypedDict):
@@ -34,7 +34,7 @@ async def http(
     """Send one request. Faults that may pass fail the attempt, and the others fail the step."""
     from queuety.steps.body import TYPE_HEADERS, body_option, encoded  # httpx is slow to import
     from queuety.steps.exchange import Exchange
-    from queuety.steps.outgoing import Outgoing, target
+    from queuety.steps.outgoing import OutgoingRequest, target
 
     bodies = {"json": json, "form": form, "body": body}
     given = {name: value for name, value in bodies.items() if value is not _NOT_GIVEN}
@@ -44,7 +44,7 @@ async def http(
         sent_headers = TYPE_HEADERS.get(option, {}) | sent_headers
         payload = encoded(option, given[option], sent_headers.get("content-type", ""))
     method = method or ("POST" if option else "GET")
-    request = Outgoing(
+    request = OutgoingRequest(
         method,
         target(checked("url", url, str), checked("params", params, Fields | None)),
         sent_headers,

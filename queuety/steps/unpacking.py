@@ -27,5 +27,5 @@ def _inflate_stream(packed: bytes, most: int, wbits: int) -> bytes:
     return content
 
 
-# By Content-Encoding. Each stops after `most` unpacked bytes.
+# The decoder for each Content-Encoding. Each stops after `most` unpacked bytes.
 UNPACKERS = {"gzip": _gunzip, "x-gzip": _gunzip, "deflate": _inflate}

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from queuety.lint import lint
-from queuety.lint.checks import CODES, FIRM, WARNINGS
+from queuety.lint.checks import CODES, UNSILENCEABLE, WARNINGS
 from queuety.lint.formats import render
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -35,4 +35,4 @@ def test_every_check_is_listed_with_its_severity():
     row = re.compile(r"(?m)^\| `([a-z-]+)` \| (error|warning) \|")
     expected = {code: "warning" if code in WARNINGS else "error" for code in CODES}
     assert dict(row.findall(LINT)) == expected
-    assert dict(row.findall(LINT.partition("## Other checks")[0])).keys() == FIRM
+    assert dict(row.findall(LINT.partition("## Other checks")[0])).keys() == UNSILENCEABLE

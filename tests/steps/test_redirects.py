@@ -6,7 +6,7 @@ import pytest
 
 from queuety.steps import http
 from queuety.steps.failures import BadResponse, HttpRejected
-from queuety.steps.outgoing import Outgoing
+from queuety.steps.outgoing import OutgoingRequest
 from queuety.steps.redirects import redirected
 
 READS, WRITES = ["GET", "HEAD", "OPTIONS"], ["POST", "PUT", "PATCH", "DELETE"]
@@ -150,7 +150,7 @@ def test_a_write_is_not_sent_on_without_a_header_that_changes_its_meaning(serve,
     ],
 )
 def test_which_addresses_are_the_same_site(old, new, kept):
-    request = Outgoing("GET", httpx.URL(old), {"cookie": "a=1"})
+    request = OutgoingRequest("GET", httpx.URL(old), {"cookie": "a=1"})
     following = redirected(request, httpx.Response(301, headers={"location": new}))
     assert following.headers == ({"cookie": "a=1"} if kept else {})
 

@@ -38,7 +38,7 @@ class PayloadSchema:
         return filled
 
     def with_defaults(self, payload: Json) -> Json:
-        """For lint, which reports a schema's own fault elsewhere."""
+        """The payload with its defaults, or unchanged if the schema is broken. Never raises."""
         try:
             return self.checker.check(payload)[0]
         except BadSchema:

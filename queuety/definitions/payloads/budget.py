@@ -13,7 +13,7 @@ _current: ContextVar["Budget"] = ContextVar("budget")
 
 
 class Budget:
-    """It grows with the payload, so only work that multiplies uses it up."""
+    """The steps that one check may take. It grows with the payload, so linear work always fits."""
 
     def __init__(self, size: int) -> None:
         self.left = _FREE_STEPS + _STEPS_PER_BYTE * size
@@ -23,7 +23,8 @@ class Budget:
 
     def __exit__(self, kind: object, *_: object) -> None:
         _current.reset(self._token)
-        # The validator takes an error of `Step` for a failed keyword, so its verdict is void.
+        # The validator swallows an error in `CountingKeyword` as a failed keyword, so its verdict
+        # is wrong once the budget is spent.
         if self.left < 0 or kind is RecursionError:
             raise BadSchema(_TOO_MUCH) from None
 
@@ -35,8 +36,8 @@ def spend(steps: int = 1) -> None:
         raise BadSchema(_TOO_MUCH)
 
 
-class Step:
-    """A keyword for the validator, which counts each reference that it follows."""
+class CountingKeyword:
+    """A custom keyword that spends a step of the budget each time that the validator meets it."""
 
     def __init__(self, *_: object) -> None:
         pass

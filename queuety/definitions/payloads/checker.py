@@ -10,12 +10,12 @@ from queuety.definitions.payloads.filling import fill
 from queuety.definitions.payloads.subschemas import Subschema
 from queuety.values import Json, JsonObject, encode
 
-# How a float with a whole value is encoded. Two searches for a literal beat one for either.
+# These find floats such as 3.0 and 1e23 in JSON text. Two searches beat one for either.
 _POINT_ZERO, _EXPONENT = re.compile(rb"\.0\b"), re.compile(rb"e\+?\d+(?:[,\]}]|$)")
 
 
 class Checker:
-    """Raises BadSchema where the schema is at fault, and not the value."""
+    """Checks values against one schema. It raises BadSchema if the schema itself is broken."""
 
     def __init__(self, schema: JsonObject) -> None:
         document = Document(schema)

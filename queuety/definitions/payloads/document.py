@@ -25,15 +25,17 @@ _ONE_OR_LIST = (
 
 class Document:
     def __init__(self, schema: JsonObject) -> None:
-        """Raises BadSchema for one that can't be used."""
-        self._source = copy(schema)  # so that no mapping stands in two places, as an alias may
+        """Raises BadSchema for a schema that can't be used."""
+        # Subschemas are known by `id()`, so none may be shared through a YAML alias.
+        self._source = copy(schema)
         self._by_id: dict[int, Subschema] = {}
-        self.subschemas: list[Subschema] = []  # each that is a mapping
+        self.subschemas: list[Subschema] = []  # all but the schemas `true` and `false`
         draft = draft_of(self._source)
         draft.check(self._source)
         self._validators = Validators(self._source, self._by_id)
         self.root = self._read(self._source, (), draft)
-        for part in self.subschemas:  # it grows where a reference leads into an `x-` key
+        for part in self.subschemas:
+            # This list grows when a reference leads under an unknown key, such as `x-parts`.
             for keyword in _REFERENCES:
                 if keyword in part.keywords:
                     part.referred[keyword] = self._follow(part, keyword)
@@ -76,7 +78,7 @@ class Document:
         return self._read(target, at, part.draft)
 
     def _look_up(self, reference: str, at: Path) -> Json:
-        """From that place, as an `$id` around it changes what the reference means."""
+        """Resolves a reference from where it stands, as an enclosing `$id` changes its meaning."""
         from referencing.exceptions import Unresolvable
 
         try:

@@ -26,7 +26,7 @@ class Draft(NamedTuple):
     id_keyword: str = "$id"
 
     def check(self, schema: JsonObject, at: Path = ()) -> None:
-        """Against the draft's own schema."""
+        """Checks a schema against the draft's metaschema."""
         from jsonschema_rs import ValidationError, meta
 
         try:
@@ -35,13 +35,13 @@ class Draft(NamedTuple):
             raise _malformed(error, schema, at) from None
 
     def keywords(self, schema: JsonObject) -> JsonObject:
-        """Those of a subschema that count in this draft."""
+        """The keywords of a subschema that have an effect in this draft."""
         if self.ignores_beside_ref and "$ref" in schema:
             return {key: schema[key] for key in ("$ref", "default", "definitions") if key in schema}
         return {key: value for key, value in schema.items() if key not in self.lacks}
 
     def resolver(self, schema: JsonObject) -> Any:
-        """It looks up references, in that schema alone."""
+        """A resolver of references that looks only inside this schema."""
         from referencing import Registry
         from referencing.jsonschema import specification_with
 
@@ -55,7 +55,8 @@ class Draft(NamedTuple):
                 schema,
                 offline=True,
                 validate_formats=True,
-                formats={"uuid": lambda text: bool(_UUID.fullmatch(text))},  # older drafts lack it
+                # Older drafts lack the `uuid` format.
+                formats={"uuid": lambda text: bool(_UUID.fullmatch(text))},
                 email_options=jsonschema_rs.EmailOptions(allow_display_text=False),
                 pattern_options=jsonschema_rs.FancyRegexOptions(size_limit=_PATTERN_BYTES),
                 **options,
@@ -95,7 +96,7 @@ _OLDER = {
 
 
 def draft_of(schema: JsonObject, default: Draft = LATEST) -> Draft:
-    """A `$schema` that names no draft is ignored."""
+    """The draft that a schema's `$schema` names, or `default` if it names no known one."""
     uri = schema.get("$schema", "")
     if not isinstance(uri, str):
         raise BadSchema("`$schema` must be text.", ("$schema",))
@@ -133,7 +134,10 @@ def _malformed(error: "ValidationError", schema: Json, start: Path = ()) -> BadS
 
 
 def _keys(value: Json, path: list[str | int]) -> Path:
-    """jsonschema-rs gives a key of digits as a number. The path ends where it leaves the value."""
+    """The keys that an error's path stands for, as far as they exist in the value.
+
+    jsonschema-rs gives a key of digits as a number.
+    """
     keys: list[str | int] = []
     for step in path:
         key = str(step) if isinstance(value, dict) else step

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from queuety.definitions.payloads import Path
 from queuety.definitions.payloads.subschemas import Subschema, items_of
-from queuety.definitions.payloads.unions import closest
+from queuety.definitions.payloads.unions import closest_options
 from queuety.errors import did_you_mean
 from queuety.values import Json, path_text
 
@@ -43,8 +43,9 @@ _ABOUT_SIZE = ("minItems", "maxItems", "minProperties", "maxProperties")
 class Fault(NamedTuple):
     at: Path
     cause: str
-    # The value that the verdict rests on, which a template could change. None if only keys count.
-    basis: Json = None
+    # The value that was found wrong, so that lint can excuse one that holds a template. It is None
+    # for a fault that only depends on keys or on a size.
+    judged_value: Json = None
     missing_key: str | None = None
 
     def explain(self, name: str) -> str:
@@ -54,15 +55,15 @@ class Fault(NamedTuple):
 
 
 def faults(schema: Subschema, value: Json, at: Path = ()) -> Iterator[Fault]:
-    """The outermost first. There is at least one if the value is not valid."""
+    """The faults of a value, outermost first. An invalid value has at least one."""
     if schema.accepts(value):
         return
     found = chain(
-        (fault for part in schema.always for fault in _own_faults(part, schema, value, at)),
-        (fault for part in schema.always for fault in _item_faults(part, value, at)),
+        (fault for part in schema.unconditional for fault in _own_faults(part, schema, value, at)),
+        (fault for part in schema.unconditional for fault in _item_faults(part, value, at)),
         (
-            fault._replace(basis=value)
-            for part in schema.always
+            fault._replace(judged_value=value)
+            for part in schema.unconditional
             for fault in _conditional_faults(part, value, at)
         ),
     )
@@ -100,7 +101,7 @@ def _failed_assertion(
         wanted = error.kind.value
     cause = _CAUSES.get(keyword, "does not fit its schema").format(f"{wanted!r:.300}")
     fault = _invalid(value, cause, at)
-    return fault._replace(basis=None) if keyword in _ABOUT_SIZE else fault
+    return fault._replace(judged_value=None) if keyword in _ABOUT_SIZE else fault
 
 
 def _missing(key: str, keyword: str, schema: Subschema, value: Json, at: Path) -> Fault:
@@ -112,7 +113,9 @@ def _missing(key: str, keyword: str, schema: Subschema, value: Json, at: Path) -
 
 
 def _needed_by(key: str, keyword: str, schema: Subschema, value: Json) -> str:
-    needs = (each for part in schema.always for each in part.keywords.get(keyword, {}).items())
+    needs = (
+        each for part in schema.unconditional for each in part.keywords.get(keyword, {}).items()
+    )
     return next(str(k) for k, keys in needs if k in value and type(keys) is list and key in keys)
 
 
@@ -125,19 +128,20 @@ def _unexpected(keys: list[str], schema: Subschema, value: Json, at: Path) -> It
 
 
 def _declared(schema: Subschema) -> set[str]:
-    return {key for part in schema.always for key in part.properties}
+    return {key for part in schema.unconditional for key in part.properties}
 
 
 def _item_faults(part: Subschema, value: Json, at: Path) -> Iterator[Fault]:
     others = part.single.get("additionalProperties")
     for key, item in items_of(value):
         for field in part.for_item(key):
-            if field is not others or field.source is not False:  # which `_own_faults` words
+            if field is not others or field.source is not False:
+                # `_own_faults` reports the keys that `additionalProperties: false` forbids.
                 yield from faults(field, item, (*at, key))
 
 
 def _conditional_faults(part: Subschema, value: Json, at: Path) -> Iterator[Fault]:
-    for branch in part.consequences(value):
+    for branch in part.conditional_branches(value):
         yield from faults(branch, value, at)
     for keyword, options in part.unions:
         fitting = sum(option.accepts(value) for option in options)
@@ -158,16 +162,16 @@ def _conditional_faults(part: Subschema, value: Json, at: Path) -> Iterator[Faul
 
 
 def _union_faults(keyword: str, options: list[Subschema], value: Json, at: Path) -> Iterator[Fault]:
-    meant = closest(options, value)
-    types = {name for option in options for part in option.always for name in part.types}
+    meant = closest_options(options, value)
+    types = {name for option in options for part in option.unconditional for name in part.types}
     if len(meant) == 1:
         yield from faults(meant[0], value, at)
     elif not meant and types:
         yield _wrong_type(value, types, at)
     else:
         first = next(faults((meant or options)[0], value, at))
-        depth = len(first.at) - len(at) + isinstance(first.basis, dict | list)
-        if depth > 1:  # it lies deeper than what tells the options apart
+        depth = len(first.at) - len(at) + isinstance(first.judged_value, dict | list)
+        if depth > 1:  # a fault this deep shows that the right option was found, so report it alone
             yield first
         else:
             why = first._replace(at=first.at[len(at) :]).explain("it")
@@ -187,7 +191,7 @@ def _wrong_type(value: Json, types: set[str], at: Path) -> Fault:
 
 
 def _invalid(value: Json, cause: str, at: Path) -> Fault:
-    return Fault(at, f"{_shown(value)} {cause}.", basis=value)
+    return Fault(at, f"{_shown(value)} {cause}.", judged_value=value)
 
 
 def _shown(value: Json) -> str:

@@ -8,8 +8,8 @@ from itertools import takewhile
 from typing import TypeAlias
 
 from queuety.definitions.payloads.budget import spend
-from queuety.definitions.payloads.subschemas import Subschema, always_of, items_of
-from queuety.definitions.payloads.unions import best
+from queuety.definitions.payloads.subschemas import Subschema, items_of, unconditional_of
+from queuety.definitions.payloads.unions import best_options
 from queuety.values import Json, copy, encode
 
 Parts: TypeAlias = Sequence[Subschema]
@@ -18,23 +18,25 @@ _FILLABLE = (dict, list, float)
 
 
 def fill(schema: Subschema, value: Json) -> Json:
-    """The value that is given is left as it is."""
-    return _Filler().fill(schema.always, value)
+    """A copy of the value with its defaults filled in."""
+    return _Filler().fill(schema.unconditional, value)
 
 
 class _Filler:
     def __init__(self, inside: tuple[Subschema, ...] = ()) -> None:
-        self.inside = inside  # the subschemas whose defaults the value is inside
-        # Each tie is settled once, or the work would double at each level of a recursive union.
+        # The subschemas whose own defaults are being filled in, to stop recursion.
+        self.inside = inside
+        # A cache for union options that tie, or the work would double at each level of recursion.
         self._ties: dict[tuple[tuple[Subschema, ...], bytes], Json] = {}
 
     def fill(self, parts: Parts, value: Json) -> Json:
-        """`parts` all apply to the value, and the default of an earlier one wins."""
+        """Fills in the value from all these subschemas. The default of an earlier one wins."""
         if not parts or type(value) not in _FILLABLE:
             return value
         if type(value) is float:
             is_integer = value.is_integer() and _is_integer(parts, value)
-            return int(Decimal(repr(value))) if is_integer else value  # int(1e23) has other digits
+            # `int(1e23)` would give 99999999999999991611392.
+            return int(Decimal(repr(value))) if is_integer else value
         filled = value.copy()
         for key, item in items_of(value):
             if type(item) in _FILLABLE:
@@ -52,7 +54,8 @@ class _Filler:
     def _add_defaults(self, part: Subschema, parts: Parts, value: Json) -> None:
         for key, field, owner in part.defaults:
             is_absent = key not in value if type(value) is dict else key == len(value)
-            is_endless = owner in self.inside  # a recursive schema's default, inside itself
+            # A recursive schema's default would otherwise nest for ever.
+            is_endless = owner in self.inside
             if not is_absent or isinstance(key, str) != isinstance(value, dict) or is_endless:
                 continue
             default = owner.keywords["default"]
@@ -67,38 +70,38 @@ class _Filler:
                     value.append(default)
 
     def _fill_conditionally(self, part: Subschema, parts: Parts, value: Json, given: Json) -> Json:
-        """With the defaults of the branches that the value takes, unless they make it invalid."""
+        """Adds the defaults of the branches that the value takes, unless they make it invalid."""
         filled = value
-        for branch in part.consequences(value):
-            filled = self.fill(branch.always, filled)
+        for branch in part.conditional_branches(value):
+            filled = self.fill(branch.unconditional, filled)
         for _, options in part.unions:
-            filled = self._fill_union(tuple(best(options, value, given)), filled)
+            filled = self._fill_union(tuple(best_options(options, value, given)), filled)
         if rest := part.unevaluated(filled):
             field, keys = rest
             filled = filled.copy()
             for key in keys:
-                filled[key] = self.fill(field.always, filled[key])
+                filled[key] = self.fill(field.unconditional, filled[key])
         is_spoilt = filled != value and not _accept(parts, filled) and _accept(parts, value)
         return value if is_spoilt else filled
 
     def _fill_union(self, options: tuple[Subschema, ...], value: Json) -> Json:
-        """With the defaults that all of these options agree on."""
+        """Adds the defaults that all of these options agree on."""
         if len(options) < 2:
-            return self.fill(always_of(options), value)
+            return self.fill(unconditional_of(options), value)
         tie = (options, encode(value))
         if tie not in self._ties:
-            results = (self.fill(option.always, value) for option in options)
+            results = (self.fill(option.unconditional, value) for option in options)
             self._ties[tie] = reduce(partial(_agreed, value), results)
         return copy(self._ties[tie])
 
 
 def _for_item(parts: Parts, key: str | int) -> Parts:
     if len(parts) > 1:
-        return always_of(field for part in parts for field in part.for_item(key))
-    if known := parts[0].always_for_key.get(key):
+        return unconditional_of(field for part in parts for field in part.for_item(key))
+    if known := parts[0].unconditional_by_key.get(key):
         return known
     fields = parts[0].for_item(key)
-    return fields[0].always if len(fields) == 1 else always_of(fields)
+    return fields[0].unconditional if len(fields) == 1 else unconditional_of(fields)
 
 
 def _agreed(value: Json, one: Json, other: Json) -> Json:
@@ -115,7 +118,7 @@ def _agreed(value: Json, one: Json, other: Json) -> Json:
 
 
 def _same(one: Json, other: Json) -> bool:
-    """Unlike `==`, it tells 1 from 1.0 and from true."""
+    """Whether two values are the same JSON. Unlike `==`, it tells 1 from 1.0 and from true."""
     return one is other or json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
 
 
@@ -124,7 +127,8 @@ def _accept(parts: Parts, value: Json) -> bool:
 
 
 def _is_integer(parts: Parts, value: float) -> bool:
-    if len(parts) == 1 and parts[0].types and not parts[0].is_conditional:  # by far the commonest
+    if len(parts) == 1 and parts[0].types and not parts[0].is_conditional:
+        # A fast path for the commonest schema.
         return "number" not in parts[0].types and "integer" in parts[0].types
     return _number_types(parts, value) == {"integer"}
 
@@ -134,10 +138,15 @@ def _number_types(parts: Parts, value: float) -> set[str]:
     stated = []
     for part in parts:
         stated.append(part.types & {"integer", "number"})
-        stated += (_number_types(branch.always, value) for branch in part.consequences(value))
+        stated += (
+            _number_types(branch.unconditional, value)
+            for branch in part.conditional_branches(value)
+        )
         for _, options in part.unions:
             fitting = [option for option in options if option.accepts(value)]
-            stated.append({name for it in fitting for name in _number_types(it.always, value)})
+            stated.append(
+                {name for it in fitting for name in _number_types(it.unconditional, value)}
+            )
     if {"integer"} in stated:
         return {"integer"}
     if any(stated):

@@ -7,7 +7,8 @@ from queuety.definitions.payloads.subschemas import UNEVALUATED, Subschema
 
 _MOST_NESTED = 50
 _MOST_APPLIED = 100_000
-_UNEVALUATED_WEIGHT = 4  # the validator goes through everything inside such a subschema again
+# `unevaluated*` keywords make the validator check everything inside their subschema again.
+_UNEVALUATED_WEIGHT = 4
 
 
 class _Size(NamedTuple):

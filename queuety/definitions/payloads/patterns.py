@@ -21,7 +21,7 @@ _ELSEWHERE = {
     r"\D": "[^0-9]",
     r"\W": "[^0-9A-Z_a-z]",
     r"\Z": "$",
-    ".": "(?R:.)",  # which leaves out `\r` as well as `\n`
+    ".": "(?R:.)",  # in this mode a dot matches neither `\r` nor `\n`
     "[^]": r"[\s\S]",
     "[]": r"[^\s\S]",
     "{": r"\{",
@@ -30,7 +30,7 @@ _ELSEWHERE = {
 
 
 def respelt(pattern: str) -> str:
-    r"""It also takes what Python writes as `\Z`, `{,3}`, `[^]]` and `(?P=name)`."""
+    r"""The pattern for jsonschema-rs. Python's `\Z`, `{,3}`, `[^]]` and `(?P=name)` work too."""
     groups = (token["name"] for token in _TOKEN.finditer(pattern) if token["group"])
     numbers = {name: number for number, name in enumerate(groups, 1) if name}
 

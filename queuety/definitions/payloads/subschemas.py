@@ -13,7 +13,7 @@ from queuety.values import Json, JsonObject
 if TYPE_CHECKING:
     from jsonschema_rs import ValidationError, Validator
 
-# Those that need no other subschema for their verdict.
+# The keywords that judge a value without any other subschema.
 _ASSERTIONS = (
     *("type", "const", "enum", "format", "pattern", "minLength", "maxLength", "multipleOf"),
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
@@ -49,7 +49,7 @@ class Subschema:
         return list(self._assertions.iter_errors(value))
 
     def check_patterns(self) -> None:
-        """Raises BadSchema for one that can't be read, even if no payload would reach it."""
+        """Raises BadSchema for an invalid pattern, even if no payload would reach it."""
         places: dict[Path, str] = {
             ("patternProperties", key): key for key in self.keyed.get("patternProperties", ())
         }
@@ -62,10 +62,10 @@ class Subschema:
                 raise BadSchema(f"{pattern!r:.200} {BAD_PATTERN}", (*self.at, *at)) from None
 
     @cached_property
-    def always(self) -> list[Subschema]:
-        """Itself and what `$ref` and `allOf` add to it, nearest first."""
+    def unconditional(self) -> list[Subschema]:
+        """This subschema and those that `$ref` and `allOf` always apply with it, nearest first."""
         others = (*self.referred.values(), *self.listed.get("allOf", ()))
-        return [self, *always_of(others)]
+        return [self, *unconditional_of(others)]
 
     @cached_property
     def unions(self) -> list[tuple[str, list[Subschema]]]:
@@ -82,18 +82,18 @@ class Subschema:
 
     @cached_property
     def defaults(self) -> list[tuple[str | int, Subschema, Subschema]]:
-        """Each key or position that has one, its subschema, and the subschema that states it."""
+        """For each key or index with a default: the key, its subschema, and the default's owner."""
         fields: list[tuple[str | int, Subschema]]
         fields = [*self.properties.items(), *enumerate(self._tuple[0])]
         return [(key, field, owner) for key, field in fields if (owner := field._default_owner)]
 
     @cached_property
     def is_conditional(self) -> bool:
-        """Whether what it applies depends on the value."""
+        """Whether the value decides which other subschemas apply."""
         return any(keyword in self.keywords for keyword in _CONDITIONAL)
 
     def in_place(self) -> Iterator[Subschema]:
-        """All that it may apply to the same value."""
+        """The subschemas that may apply to the same value, and not to one of its items."""
         yield from self.referred.values()
         for keyword in _IN_PLACE:
             yield from [self.single[keyword]] if keyword in self.single else ()
@@ -101,8 +101,8 @@ class Subschema:
         for keyword in _BY_KEY_IN_PLACE:
             yield from self.keyed.get(keyword, {}).values()
 
-    def consequences(self, value: Json) -> Iterator[Subschema]:
-        """What `if` and `dependentSchemas` add for this value."""
+    def conditional_branches(self, value: Json) -> Iterator[Subschema]:
+        """The subschemas that `if` and `dependentSchemas` apply to this value."""
         if condition := self.single.get("if"):
             branch = self.single.get("then" if condition.accepts(value) else "else")
             yield from [branch] if branch else ()
@@ -110,24 +110,26 @@ class Subschema:
             yield from (part for key, part in self.keyed.get(keyword, {}).items() if key in value)
 
     def for_item(self, key: str | int) -> list[Subschema]:
-        """What it applies to a mapping's key, or to a list's index."""
+        """The subschemas that apply to the item under a mapping's key, or at a list's index."""
         if isinstance(key, int):
             first, rest = self._tuple
             return [first[key]] if key < len(first) else rest
         parts = [self.properties[key]] if key in self.properties else []
         if self._patterns:
             parts += (part for pattern, part in self._patterns if pattern.is_valid(key))
-        return parts or self._just("additionalProperties")
+        return parts or self._single_as_list("additionalProperties")
 
     def declares(self, key: str) -> bool:
-        """`additionalProperties` declares the keys of a map, but not a record's extra keys."""
-        extra = self._just("additionalProperties") if "properties" in self.keywords else []
+        """Whether it declares a key. `additionalProperties` does so only without `properties`."""
+        extra = (
+            self._single_as_list("additionalProperties") if "properties" in self.keywords else []
+        )
         return self.for_item(key) not in ([], extra)
 
     @cached_property
-    def always_for_key(self) -> dict[str | int, list[Subschema]]:
-        """For each of its properties, all that applies to it. It saves looking for each value."""
-        return {key: always_of(self.for_item(key)) for key in self.properties}
+    def unconditional_by_key(self) -> dict[str | int, list[Subschema]]:
+        """The subschemas that always apply to each property, cached to spare a search per value."""
+        return {key: unconditional_of(self.for_item(key)) for key in self.properties}
 
     def unevaluated(self, value: Json) -> tuple[Subschema, list[str | int]] | None:
         """Its `unevaluatedProperties` or `unevaluatedItems`, and the keys that are left for it."""
@@ -141,34 +143,40 @@ class Subschema:
         return self.single[keyword], left
 
     def applied(self, value: Json) -> Iterator[Subschema]:
-        """All that it applies to this value, with each branch that the value fits."""
-        for part in self.always:
+        """All the subschemas that apply to this value, with each union option that it fits."""
+        for part in self.unconditional:
             yield part
-            optional = [*part._just("if"), *(each for _, union in part.unions for each in union)]
-            for other in (*part.consequences(value), *(it for it in optional if it.accepts(value))):
+            optional = [
+                *part._single_as_list("if"),
+                *(each for _, union in part.unions for each in union),
+            ]
+            for other in (
+                *part.conditional_branches(value),
+                *(it for it in optional if it.accepts(value)),
+            ):
                 yield from other.applied(value)
 
     def _covers(self, key: str | int, item: Json) -> bool:
-        contains = self._just("contains") if isinstance(key, int) else ()
+        contains = self._single_as_list("contains") if isinstance(key, int) else ()
         return bool(self.for_item(key)) or any(part.accepts(item) for part in contains)
 
-    def _just(self, keyword: str) -> list[Subschema]:
+    def _single_as_list(self, keyword: str) -> list[Subschema]:
         return [self.single[keyword]] if keyword in self.single else []
 
     @cached_property
     def _default_owner(self) -> Subschema | None:
-        """The nearest that has a default, or else the only option of a union that has one."""
-        if owner := next((part for part in self.always if "default" in part.keywords), None):
+        """The nearest subschema with a default, or else the only union option that has one."""
+        if owner := next((part for part in self.unconditional if "default" in part.keywords), None):
             return owner
-        options = (it for part in self.always for _, union in part.unions for it in union)
+        options = (it for part in self.unconditional for _, union in part.unions for it in union)
         owners = [option._default_owner for option in options if option._default_owner]
         return owners[0] if len(owners) == 1 else None
 
     @cached_property
     def _tuple(self) -> tuple[list[Subschema], list[Subschema]]:
-        if "items" in self.listed:  # the older drafts' way to write one
-            return self.listed["items"], self._just("additionalItems")
-        return self.listed.get("prefixItems", []), self._just("items")
+        if "items" in self.listed:  # older drafts write a tuple as a list under `items`
+            return self.listed["items"], self._single_as_list("additionalItems")
+        return self.listed.get("prefixItems", []), self._single_as_list("items")
 
     @cached_property
     def _patterns(self) -> list[tuple[Validator, Subschema]]:
@@ -190,8 +198,8 @@ class Subschema:
         return self.draft.compile(for_validator(own))
 
 
-def always_of(parts: Iterable[Subschema]) -> list[Subschema]:
-    return list(dict.fromkeys(each for part in parts for each in part.always))
+def unconditional_of(parts: Iterable[Subschema]) -> list[Subschema]:
+    return list(dict.fromkeys(each for part in parts for each in part.unconditional))
 
 
 def items_of(value: Json) -> Iterator[tuple[str | int, Json]]:

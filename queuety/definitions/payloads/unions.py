@@ -8,31 +8,33 @@ from queuety.values import Json
 
 class _Distance(NamedTuple):
     wrong_type: bool
-    wrong_tags: int  # keys with a `const` or an `enum` that the value's item is not
+    wrong_tags: int  # how many keys fail their `const` or `enum`
     failed_assertions: int
     undeclared_keys: int
 
 
-def best(options: list[Subschema], value: Json, given: Json) -> list[Subschema]:
-    """Of those that fit, the ones that declare most keys of `given`: the value before defaults."""
+def best_options(options: list[Subschema], value: Json, given: Json) -> list[Subschema]:
+    """Of the options that fit, those that declare most keys of `given`, the unfilled value."""
     fitting = [option for option in options if _fits(option, value)]
     if len(fitting) < 2:
-        return fitting or closest(options, value)
+        return fitting or closest_options(options, value)
     counts = [_declared_keys([option], given) for option in fitting]
     return [option for option, count in zip(fitting, counts, strict=True) if count == max(counts)]
 
 
 def _fits(option: Subschema, value: Json) -> bool:
-    """A required key may be absent, if it has a default."""
+    """Whether the value fits an option, once its required keys have their defaults."""
     if isinstance(value, dict):
-        required = [key for part in option.always for key in part.keywords.get("required", ())]
-        defaults = (it for part in reversed(option.always) for it in part.defaults)
+        required = [
+            key for part in option.unconditional for key in part.keywords.get("required", ())
+        ]
+        defaults = (it for part in reversed(option.unconditional) for it in part.defaults)
         value = {key: it.keywords["default"] for key, _, it in defaults if key in required} | value
     return option.accepts(value)
 
 
 def _declared_keys(schemas: list[Subschema], value: Json) -> int:
-    """At any depth, as pydantic counts them."""
+    """How many keys of the value the schemas declare, at any depth, as pydantic counts them."""
     if not schemas or not isinstance(value, dict | list):
         return 0
     parts = {part for schema in schemas for part in schema.applied(value)}
@@ -43,8 +45,8 @@ def _declared_keys(schemas: list[Subschema], value: Json) -> int:
     return count
 
 
-def closest(options: list[Subschema], value: Json) -> list[Subschema]:
-    """For a value that fits none: those that tie, or none if each wants another type."""
+def closest_options(options: list[Subschema], value: Json) -> list[Subschema]:
+    """The options that a value misses by least, or none if each wants another type."""
     distances = [_distance(option, value) for option in options]
     least = min(distances)
     pairs = zip(options, distances, strict=True)
@@ -52,7 +54,7 @@ def closest(options: list[Subschema], value: Json) -> list[Subschema]:
 
 
 def _distance(option: Subschema, value: Json) -> _Distance:
-    parts = option.always
+    parts = option.unconditional
     failed = [error.kind.name for part in parts for error in part.failed_assertions(value)]
     items = list(items_of(value)) if isinstance(value, dict) else []
     fields = [([it for part in parts for it in part.for_item(key)], item) for key, item in items]
@@ -65,4 +67,4 @@ def _distance(option: Subschema, value: Json) -> _Distance:
 
 
 def _is_tag(field: Subschema) -> bool:
-    return any("const" in part.keywords or "enum" in part.keywords for part in field.always)
+    return any("const" in part.keywords or "enum" in part.keywords for part in field.unconditional)

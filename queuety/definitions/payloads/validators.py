@@ -1,4 +1,4 @@
-"""Gives a schema to jsonschema-rs, with each reference led through a step that is counted."""
+"""Compiles subschemas with jsonschema-rs, rewritten so that each `$ref` spends from the budget."""
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NoReturn
 from urllib.parse import quote
 
 from queuety.definitions.payloads import BadSchema, Path
-from queuety.definitions.payloads.budget import Step
+from queuety.definitions.payloads.budget import CountingKeyword
 from queuety.definitions.payloads.drafts import for_validator
 from queuety.definitions.payloads.patterns import respelt
 from queuety.definitions.payloads.subschemas import UNEVALUATED, Subschema
@@ -17,12 +17,12 @@ if TYPE_CHECKING:
     from jsonschema_rs import Registry, Validator
 
 _CALLER_URI = "urn:queuety:caller"
-_STEP, _DETOUR = "x-queuety-step", "x-queuety-detour"
+_STEP, _COUNTED_REF = "x-queuety-step", "x-queuety-detour"
 
 
 class Validators:
     def __init__(self, source: JsonObject, by_id: Mapping[int, Subschema]) -> None:
-        """`by_id` has the subschema of each mapping that is one."""
+        """`by_id` has each subschema of `source`, by the `id()` of its mapping."""
         self._source, self._by_id = source, by_id
 
     def of(self, part: Subschema) -> "Validator":
@@ -30,7 +30,7 @@ class Validators:
             {"$ref": self._uri + pointer(_respelt_path(part.at))},
             base_uri=_CALLER_URI,
             registry=self._registry,
-            keywords={_STEP: Step},
+            keywords={_STEP: CountingKeyword},
         )
 
     @cached_property
@@ -39,7 +39,7 @@ class Validators:
 
     @cached_property
     def _uri(self) -> str:
-        """The schema's own, made absolute."""
+        """The schema's own URI, made absolute."""
         own = _own_uri(self._root) or "queuety"
         return own if ":" in own else f"json-schema:///{own.lstrip('/')}"
 
@@ -56,7 +56,7 @@ class Validators:
             raise BadSchema(f"This is not valid JSON Schema: {error!s:.200}.") from None
 
     def _rewritten(self, value: Json, at: Path) -> Json:
-        """`at` starts at the nearest `$id` around the value, as a reference with `#` does."""
+        """A copy with its references counted. `at` starts at the nearest enclosing `$id`."""
         if isinstance(value, list):
             return [self._rewritten(item, (*at, index)) for index, item in enumerate(value)]
         if not isinstance(value, dict):
@@ -69,17 +69,18 @@ class Validators:
 
 
 def _adapted(part: Subschema, keywords: JsonObject, at: Path) -> JsonObject:
-    if "dependencies" in part.draft.lacks:  # jsonschema-rs would check it all the same
+    if "dependencies" in part.draft.lacks:
+        # Jsonschema-rs checks `dependencies` even in drafts that lack it.
         keywords.pop("dependencies", None)
     if "$schema" in keywords:
         keywords["$schema"] = part.draft.uri
     if own_id := part.keywords.get(part.draft.id_keyword):
         keywords[part.draft.id_keyword] = _quoted(own_id)
-    if part.keywords.keys() & UNEVALUATED:  # each makes the validator repeat its work
+    if part.keywords.keys() & UNEVALUATED:  # these keywords make the validator repeat its work
         keywords[_STEP] = True
     if references := [{name: _quoted(keywords.pop(name))} for name in part.referred]:
-        keywords[_DETOUR] = {"allOf": [{_STEP: True}, *references]}
-        keywords["$ref"] = pointer((*_respelt_path(at), _DETOUR))
+        keywords[_COUNTED_REF] = {"allOf": [{_STEP: True}, *references]}
+        keywords["$ref"] = pointer((*_respelt_path(at), _COUNTED_REF))
     return for_validator(keywords)
 
 
@@ -97,7 +98,7 @@ def _own_uri(part: Subschema) -> str:
 
 
 def _quoted(uri: str) -> str:
-    """Authors write `#/$defs/Page[Order]`, which is not strictly a URI."""
+    """Percent-encodes a reference, as authors write `#/$defs/Page[Order]`, which is no URI."""
     return quote(uri, safe="%/:#?&=@+$")
 
 

@@ -77,7 +77,8 @@ def round_number(value: Any, precision: int = 0, method: Any = "common") -> Any:
     if isinstance(value, Exact):
         return value.rounded(index(precision), method)
     refuse_numerals([value])
-    if isinstance(value, str | list | tuple):  # Jinja2 would repeat it, 10 ** precision times
+    if isinstance(value, str | list | tuple):
+        # Jinja2 would repeat the sequence 10 ** precision times.
         raise TypeError("round needs a number")
     return filters.do_round(value, precision, method)
 

@@ -31,8 +31,8 @@ def check_percent_widths(template: str) -> None:
         raise OverflowError(f"a width in a format is a number below {MAX_WIDTH:,}")
 
 
-def narrow(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For a function of a value and a width, and perhaps of something to fill it with."""
+def with_width_limit(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Wraps a filter that takes a value and a width, so that it refuses a huge width."""
 
     @wraps(function)
     def bounded(*args: Any, **kwargs: Any) -> Any:

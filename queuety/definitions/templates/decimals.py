@@ -78,7 +78,7 @@ def _operators(operation: _Operation) -> tuple[Any, Any]:
 
 
 class Exact(Decimal):
-    """Mixes with numbers and numerals, never rounds unasked, and prints with no exponent."""
+    """A decimal that mixes with numbers and numerals, never rounds unasked, and has no exponent."""
 
     __add__, __radd__ = _operators(_EXACT.add)
     __sub__, __rsub__ = _operators(_EXACT.subtract)
@@ -104,7 +104,7 @@ class Exact(Decimal):
         return not self == other
 
     def __hash__(self) -> int:
-        """That of the integer or the float that it equals."""
+        """The hash of the integer or the float that it equals."""
         return hash(int(self) if self == int(self) else float(self))
 
     def __str__(self) -> str:

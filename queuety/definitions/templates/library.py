@@ -62,7 +62,7 @@ class _MarkupFormatter(_Formatter, SandboxedEscapeFormatter):
 
 
 def _eager(function: Function) -> Function:
-    """Makes a filter give a list for a generator."""
+    """Makes a filter give a list in place of a generator."""
 
     @wraps(function)
     def eager(*args: Any, **kwargs: Any) -> Any:
@@ -93,7 +93,7 @@ def _format_method(template: str, /, *args: Any, **kwargs: Any) -> str:
 
 
 def _indent(text: Any, width: int | str = 4, first: bool = False, blank: bool = False) -> str:
-    text = soft_str(text)  # Jinja2's own would append to a list in place
+    text = soft_str(text)  # Jinja2's `indent` would change a list in place
     bounds.check_size((text.count("\n") + 1) * (len(width) if isinstance(width, str) else width))
     return filters.do_indent(text, width, first, blank)
 
@@ -116,7 +116,7 @@ def _to_json(value: Any, indent: Any = None) -> str:
 
 
 def _json_form(value: object) -> Json:
-    """For the values that `json` doesn't know."""
+    """The JSON form of a value that the `json` module can't encode."""
     if value is NOTHING:
         return None
     if isinstance(value, Exact | Undefined):
@@ -125,7 +125,7 @@ def _json_form(value: object) -> Json:
 
 
 def _own_method(name: str) -> Function:
-    """The method of the value's own class, since markup has its own versions of those of text."""
+    """Calls a method through the value's own class, since markup overrides the methods of text."""
     return lambda owner, /, *args, **kwargs: getattr(owner, name)(*args, **kwargs)
 
 
@@ -153,12 +153,15 @@ _FIRST_ARGUMENTS = {
 
 _FILTERS: dict[str, Function] = {
     **filters.FILTERS,
-    **{name: bounds.narrow(filters.FILTERS[name]) for name in ("batch", "center", "slice")},
+    **{
+        name: bounds.with_width_limit(filters.FILTERS[name])
+        for name in ("batch", "center", "slice")
+    },
     "format": _format,
     "indent": _indent,
     "join": _join,
     "replace": _replace,
-    "tojson": bounds.narrow(_to_json),
+    "tojson": bounds.with_width_limit(_to_json),
     "wordwrap": _wordwrap,
     "abs": arithmetic.on_numbers(abs),
     "round": arithmetic.round_number,
@@ -197,7 +200,7 @@ _HARMLESS = (
 )
 _TEXT_METHODS: dict[str, Function] = {
     **{name: _own_method(name) for name in _HARMLESS.split()},
-    **{name: bounds.narrow(_own_method(name)) for name in ("ljust", "rjust", "zfill")},
+    **{name: bounds.with_width_limit(_own_method(name)) for name in ("ljust", "rjust", "zfill")},
     "format": _format_method,
     "join": bounds.join,
     "replace": bounds.replace,
@@ -241,7 +244,7 @@ def call_method(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def present(value: Any) -> Any:
-    """Raises for the placeholder that Jinja2's filters give in place of a missing value."""
+    """The value, unless it is the placeholder that Jinja2 gives for a missing one, which raises."""
     if isinstance(value, Undefined):
         value._fail_with_undefined_error()
     return value

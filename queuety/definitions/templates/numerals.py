@@ -6,7 +6,7 @@ from math import isnan
 
 NUMERAL = re.compile(r"[-+]?[0-9]++(?:\.[0-9]++)?(?:[eE][-+]?[0-9]++)?")
 
-_DIGITS = re.compile(r"\+?[0-9]+")  # with a plus, as a telephone number starts
+_DIGITS = re.compile(r"\+?[0-9]+")  # a leading plus is allowed, for telephone numbers
 _STRICT = Context(traps=[InvalidOperation])
 
 

@@ -1,6 +1,6 @@
-"""What comes before what: numerals go by value, timestamps by instant, and the rest as in Python.
+"""The order of values: numerals by value, timestamps by instant, and the rest as in Python.
 
-Values are swapped for stand-ins, which Python's own comparison then puts in that order.
+Each value is mapped to a sort key, which Python's own comparison then puts in that order.
 """
 
 import operator
@@ -16,7 +16,7 @@ from queuety.definitions.templates.timestamps import TIMESTAMP, instant_in
 
 _NUMBERS = frozenset({int, float})
 _NUMERAL_OR_TIMESTAMP = re.compile(f"{NUMERAL.pattern}|{TIMESTAMP.pattern}")
-_AFTER_DIGITS = ":"  # text from here on is neither a numeral nor a timestamp
+_AFTER_DIGITS = ":"  # text that sorts from here on is neither a numeral nor a timestamp
 _READERS = (number_in, instant_in)
 
 
@@ -26,7 +26,7 @@ def _comparison(holds: Callable[[Any, Any], bool]) -> Callable[[Any, Any], bool]
             return holds(left, right)
         if type(left) is str and left >= _AFTER_DIGITS:
             return holds(left, right)
-        return holds(*_stand_ins(left, right))
+        return holds(*_comparison_keys(left, right))
 
     return compare
 
@@ -34,9 +34,9 @@ def _comparison(holds: Callable[[Any, Any], bool]) -> Callable[[Any, Any], bool]
 lt, le, gt, ge = map(_comparison, (operator.lt, operator.le, operator.gt, operator.ge))
 
 
-def _stand_ins(left: Any, right: Any) -> tuple[Any, Any]:
+def _comparison_keys(left: Any, right: Any) -> tuple[Any, Any]:
     if _are_rows({type(left), type(right)}):
-        differing = (pair for pair in map(_stand_ins, left, right) if pair[0] != pair[1])
+        differing = (pair for pair in map(_comparison_keys, left, right) if pair[0] != pair[1])
         return next(differing, (len(left), len(right)))
     if type(left) in _NUMBERS and type(right) in _NUMBERS:
         return left, right
@@ -51,7 +51,7 @@ def _are_rows(kinds: set[type]) -> bool:
 
 
 def sort_keys(values: Sequence[Any], case_sensitive: bool) -> Sequence[Any]:
-    """A stand-in for each value. Their order is total, also where the kinds of text are mixed."""
+    """A sort key for each value. Their order is total, also where the kinds of text are mixed."""
     kinds = set(map(type, values))
     if kinds <= _NUMBERS:
         return values
@@ -77,9 +77,9 @@ def _row_keys(rows: Sequence[Sequence[Any]]) -> list[list[Any]]:
 
 
 def _mixed_key(value: Any, has_numbers: bool, case_sensitive: bool) -> Any:
-    """Among other text, the numerals and then the timestamps stand where the digit 0 would."""
+    """The sort key among mixed text: numerals and then timestamps sort at the digit 0."""
     if (number := number_in(value)) is not None:
-        # A bare number can't be compared with the key of a word, as a number and a word can't.
+        # Comparing this key with a word's key fails, just as comparing a number with a word does.
         return number if has_numbers else ("0", 0, number)
     if (instant := instant_in(value)) is not None:
         return "0", 1, instant

@@ -12,7 +12,7 @@ from queuety.definitions.templates.values import DEFAULT_FILTERS, PRESENCE_TESTS
 
 class Read(NamedTuple):
     name: str
-    keys: tuple[str | int, ...] = ()  # as far as they are written out
+    keys: tuple[str | int, ...] = ()  # the keys after the name, up to the first computed one
     optional: bool = False  # under `default`, `is defined`, `in` or `get`, so it may be missing
 
 
@@ -22,7 +22,7 @@ def reads(text: str, bare: bool) -> tuple[Read, ...]:
 
 
 def as_read(node: nodes.Node) -> Read | None:
-    """The read that a node is, where it is nothing but a name and fixed keys."""
+    """The node as a `Read`, if it is nothing but a name and fixed keys."""
     match node:
         case nodes.Name():
             return Read(node.name)
@@ -56,7 +56,7 @@ def _reads(node: nodes.Node, local: set[str], optional: bool) -> Iterator[Read]:
 
 
 def _block_reads(node: nodes.Node, fields: tuple[str, ...], local: set[str]) -> Iterator[Read]:
-    """The reads of a tag's parts, in which a `set` lasts only to the end of those parts."""
+    """The reads inside a tag's blocks. A name that `set` binds there is local to them."""
     inner = set(local)
     for field in fields:
         for child in node.iter_child_nodes(only=(field,)):

@@ -103,6 +103,6 @@ def _arrange(
     """Applies `sorted`, `min` or `max` to the positions of the keys."""
     try:
         return function(range(len(keys)), key=keys.__getitem__, **options)
-    except (TypeError, InvalidOperation):  # the latter is for NaN
+    except (TypeError, InvalidOperation):  # comparing a decimal NaN raises InvalidOperation
         kinds = dict.fromkeys(describe(value) for column in columns for value in column)
         raise TypeError(f"these values can't be put in order: {', '.join(kinds)}") from None

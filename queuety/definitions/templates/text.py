@@ -12,8 +12,8 @@ from queuety.definitions.templates.values import BLOCK_TEXT, text_of, value_of
 from queuety.errors import ExpressionError
 
 
-class _Page:
-    """The text so far, and what it has cost."""
+class _Output:
+    """The text rendered so far, and its size and loop passes, which are limited."""
 
     def __init__(self) -> None:
         self.parts: list[str] = []
@@ -25,8 +25,8 @@ class _Page:
         bounds.check_size(self.size)
         self.parts.append(text)
 
-    def cut(self, start: int) -> str:
-        """Takes back what was written since there were `start` parts. It still counts as cost."""
+    def take_since(self, start: int) -> str:
+        """Removes and returns the parts from index `start` on. Their size still counts."""
         text = "".join(self.parts[start:])
         del self.parts[start:]
         return text
@@ -38,16 +38,16 @@ class _Page:
 
 
 Names: TypeAlias = dict[str, Any]
-Writer: TypeAlias = Callable[[Names, _Page], None]
+Writer: TypeAlias = Callable[[Names, _Output], None]
 
 
 def renderer(template: nodes.Template) -> Evaluator:
     write = _block(template.body)
 
     def render(scope: Scope) -> str:
-        page = _Page()
-        write(dict(scope), page)
-        return "".join(page.parts)
+        output = _Output()
+        write(dict(scope), output)
+        return "".join(output.parts)
 
     return render
 
@@ -55,9 +55,9 @@ def renderer(template: nodes.Template) -> Evaluator:
 def _block(body: Iterable[nodes.Node]) -> Writer:
     writers = [_writer(node) for node in body]
 
-    def write(names: Names, page: _Page) -> None:
+    def write(names: Names, output: _Output) -> None:
         for writer in writers:
-            writer(names, page)
+            writer(names, output)
 
     return write
 
@@ -70,22 +70,22 @@ def _writer(node: nodes.Node) -> Writer:
 @_writer.register
 def _output(node: nodes.Output) -> Writer:
     parts = [text_of(part) for part in node.nodes]
-    return lambda names, page: page.write("".join([part(names) for part in parts]))
+    return lambda names, output: output.write("".join([part(names) for part in parts]))
 
 
 @_writer.register
 def _if(node: nodes.If) -> Writer:
     cases = [(value_of(case.test), _block(case.body)) for case in (node, *node.elif_)]
     otherwise = _block(node.else_)
-    return lambda names, page: next((body for test, body in cases if test(names)), otherwise)(
-        names, page
+    return lambda names, output: next((body for test, body in cases if test(names)), otherwise)(
+        names, output
     )
 
 
 @_writer.register
 def _set(node: nodes.Assign) -> Writer:
     bind, value = _binder(node.target), value_of(node.node)
-    return lambda names, page: names.update(bind(value(names)))
+    return lambda names, output: names.update(bind(value(names)))
 
 
 @_writer.register
@@ -93,10 +93,10 @@ def _set_block(node: nodes.AssignBlock) -> Writer:
     bind, body = _binder(node.target), _block(node.body)
     value = value_of(node.filter or nodes.Name(BLOCK_TEXT, "load"))
 
-    def write(names: Names, page: _Page) -> None:
-        inner, start = dict(names), len(page.parts)
-        body(inner, page)
-        names.update(bind(value(inner | {BLOCK_TEXT: page.cut(start)})))
+    def write(names: Names, output: _Output) -> None:
+        inner, start = dict(names), len(output.parts)
+        body(inner, output)
+        names.update(bind(value(inner | {BLOCK_TEXT: output.take_since(start)})))
 
     return write
 
@@ -111,14 +111,14 @@ def _for(node: nodes.For) -> Writer:
     wanted = value_of(node.test or nodes.Const(True))
     body, otherwise = _block(node.body), _block(node.else_)
 
-    def write(names: Names, page: _Page) -> None:
+    def write(names: Names, output: _Output) -> None:
         candidates = items_of(names)
-        page.count_passes(len(candidates))
+        output.count_passes(len(candidates))
         items = [item for item in candidates if wanted(names | bind(item))]
         for item, loop in LoopContext(items, StrictUndefined):
-            body(names | bind(item) | {"loop": loop}, page)
+            body(names | bind(item) | {"loop": loop}, output)
         if not items:
-            otherwise(dict(names), page)
+            otherwise(dict(names), output)
 
     return write
 

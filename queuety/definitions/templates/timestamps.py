@@ -7,7 +7,7 @@ from queuety.definitions.templates.decimals import Exact
 from queuety.definitions.templates.wording import describe
 from queuety.times import parse_duration, parse_timestamp
 
-# `fromisoformat` takes any character between date and time, and so ids such as 2027-01-02-17.
+# `fromisoformat` alone takes any separator, so it would read the id 2027-01-02-17 as a time.
 TIMESTAMP = re.compile(r"[0-9]{4}-?(?:[0-9]{2}-?[0-9]{2}|W[0-9]{2}(?:-?[0-9])?)(?:[Tt ][0-9].*)?")
 
 _BELOW_MICROSECONDS = re.compile(r"[.,][0-9]{6}([0-9]+)")
@@ -41,7 +41,7 @@ def _span(duration: object) -> timedelta:
 def _shifted(time: object, span: timedelta) -> str:
     if not isinstance(time, str):
         raise TypeError(f"a timestamp is text, not {describe(time)}")
-    parse_timestamp(time)  # for its message, if this is no timestamp
+    parse_timestamp(time)  # raises the usual error if this is no timestamp
     return (_moment(time) + span).isoformat(timespec="microseconds")
 
 

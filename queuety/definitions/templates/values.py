@@ -57,7 +57,7 @@ class Missing(Exception):
 
     def __init__(self, path: str, owner: object, key: object, names: frozenset[str]) -> None:
         super().__init__(path, owner, key)
-        self.names = names  # those of the scope that led to the owner and the key
+        self.names = names  # the scope's names that the owner and the key were read from
 
     def __str__(self) -> str:
         path, owner, key = self.args
@@ -138,7 +138,7 @@ def _lookup(node: nodes.Getattr | nodes.Getitem) -> Evaluator:
 
 
 def _found(value: Any) -> Any:
-    """Jinja2 gives a placeholder where there is no such item, as for `[] | first`."""
+    """Raises for the placeholder that Jinja2 gives for no such item, as in `[] | first`."""
     return present(value) if type(value) is StrictUndefined else value
 
 
@@ -175,7 +175,8 @@ def _binary(node: nodes.BinExpr) -> Evaluator:
         try:
             return operate(first, second)
         except TypeError:
-            if not (node.operator == "%" and isinstance(first, str)):  # a format takes numerals
+            if not (node.operator == "%" and isinstance(first, str)):
+                # `%` on text is formatting, whose arguments may be numerals.
                 arithmetic.refuse_numerals([first, second])
             raise
 
@@ -240,7 +241,7 @@ def _filter(node: nodes.Filter) -> Evaluator:
 
 
 def _check_named_function(node: nodes.Filter) -> None:
-    """`map('upper')` would otherwise find a misspelling only once its list has an item."""
+    """Checks the name in `map('upper')` now, as Jinja2 would only once the list has an item."""
     what, position = _NAMES_A_FUNCTION.get(node.name, ("", len(node.args)))
     for argument in node.args[position : position + 1]:
         if isinstance(argument, nodes.Const) and isinstance(argument.value, str):

@@ -18,7 +18,7 @@ from queuety.lint.problems import Findings
 from queuety.lint.project import Project
 from queuety.lint.shapes import MAPPING, NULL, Shape, either, overlay
 
-_GENERATIONS = 3  # how far down children's outputs are followed; this also ends recursion
+_CHILD_DEPTH = 3  # how many levels of child workflows are analysed; this also ends recursion
 
 
 class Summary(NamedTuple):
@@ -32,23 +32,23 @@ class Analyses:
         self._summaries: dict[tuple[Definition, int], Summary] = {}
 
     def check(self, definition: Definition, findings: Findings) -> None:
-        _Analysis(definition, self, _GENERATIONS, findings).run()
+        _Analysis(definition, self, _CHILD_DEPTH, findings).run()
 
-    def summary(self, definition: Definition, generations: int = _GENERATIONS) -> Summary:
-        key = definition, generations
+    def summary(self, definition: Definition, child_depth: int = _CHILD_DEPTH) -> Summary:
+        key = definition, child_depth
         if key not in self._summaries:
-            analysis = _Analysis(definition, self, generations, findings=None)
+            analysis = _Analysis(definition, self, child_depth, findings=None)
             self._summaries[key] = Summary(analysis.run(), analysis.any_state)
         return self._summaries[key]
 
 
 class _Analysis:
     def __init__(
-        self, definition: Definition, others: Analyses, generations: int, findings: Findings | None
+        self, definition: Definition, others: Analyses, child_depth: int, findings: Findings | None
     ) -> None:
         self.definition = definition
         self.others = others
-        self.generations = generations
+        self.child_depth = child_depth
         payload = shape_of_payload(definition.input)
         self.start = Context(definition, others.project, findings, self._why_missing, payload)
 
@@ -79,18 +79,18 @@ class _Analysis:
         return start.with_state(self.any_state if can_stop else end)
 
     def _output_of(self, name: str) -> Shape:
-        child = self.others.project.definition(name) if self.generations else None
-        return self.others.summary(child, self.generations - 1).output if child else MAPPING
+        child = self.others.project.definition(name) if self.child_depth else None
+        return self.others.summary(child, self.child_depth - 1).output if child else MAPPING
 
     @cached_property
     def _written(self) -> dict[Location, Shape]:
-        """What each step or transition may write, in any state."""
-        steps, blind = self._step_flow(), self.start.blind()
+        """What each step or transition may write, whatever the state holds."""
+        steps, unknown = self._step_flow(), self.start.for_unknown_state()
         if isinstance(self.definition, Machine):
-            MachineFlow(self.definition, steps, blind).follow()
+            MachineFlow(self.definition, steps, unknown).follow()
         else:
             for root in self.definition.roots():
-                steps.follow(root, blind)
+                steps.follow(root, unknown)
         return steps.written
 
     @cached_property

@@ -16,7 +16,7 @@ from queuety.errors import NotJson
 from queuety.handlers.hints import field_types
 from queuety.lint import shapes
 from queuety.lint.json_schemas import shape_of_constant, shape_of_schema
-from queuety.lint.shapes import ANY, Form, Others, Shape, either
+from queuety.lint.shapes import ANY, ExtraKeys, Form, Shape, either
 from queuety.values import to_json
 
 _PLAIN: tuple[tuple[type | tuple[type, ...], Shape], ...] = (
@@ -33,7 +33,7 @@ _DEEPEST = 4
 
 
 def shape_of_annotation(annotation: Any, *, wanted: bool = False, depth: int = 0) -> Shape:
-    """Of what a handler returns, or with `wanted`, of what a parameter accepts."""
+    """The shape that a handler returns, or with `wanted`, the shape that a parameter accepts."""
 
     def inner(part: Any, deeper: int = 1) -> Shape:
         return shape_of_annotation(part, wanted=wanted, depth=depth + deeper)
@@ -78,8 +78,8 @@ def _model(kind: Any, wanted: bool) -> Shape:
         schema = kind.model_json_schema(mode="validation" if wanted else "serialization")
     except Exception:  # pydantic can't describe every field
         return ANY
-    shape = shape_of_schema(PayloadSchema(schema), unstated=Others.NEVER)
-    # It converts what it is given, so only the presence of a key is sure to matter.
+    shape = shape_of_schema(PayloadSchema(schema), unstated=ExtraKeys.NEVER)
+    # Pydantic converts the values that it is given, so only a missing key is sure to fail.
     return replace(shape, fields={}, items=None) if wanted else _with_decimals(shape, kind)
 
 

@@ -23,7 +23,7 @@ def _items_under(key: str, state: Shape) -> Shape:
     old = state.at(key)
     if state.lacks(key) or not old.can_be("array"):
         return NOTHING
-    return old.items or old.item  # `items` can tell that a list is empty
+    return old.items or old.item  # unlike `item`, `items` can say that the list is empty
 
 
 def _check_is_list(step: Append, key: str, context: Context, findings: Findings) -> None:

@@ -10,7 +10,7 @@ from queuety.lint.json_schemas import shape_of_payload
 from queuety.lint.problems import Findings
 from queuety.lint.rules.payloads import check_payload
 from queuety.lint.rules.references import check_reference
-from queuety.lint.shapes import MAPPING, TEXT, Shape, mapping, misfit
+from queuety.lint.shapes import MAPPING, TEXT, Shape, mapping, mismatch
 from queuety.lint.spelling import hint
 
 
@@ -32,7 +32,7 @@ def check_send(step: Send, context: Context, findings: Findings) -> None:
     if not step.event.is_constant:
         return
     if receiver is None:
-        if event not in context.project.events and not context.project.unsure:
+        if event not in context.project.events and not context.project.invalid_names:
             message = (
                 f"No definition takes the event {event!r}.{hint(event, context.project.events)}"
             )
@@ -74,5 +74,5 @@ def _check_payload(
         defaults = schema.with_defaults({})
         parts = {at: (given, mapping(wanted.fields, wanted.required - defaults.keys()))}
     for place, (shape, expected) in parts.items():
-        if reason := misfit(shape, expected):
+        if reason := mismatch(shape, expected):
             findings.add("bad-payload", place, f"This doesn't fit {receiver}: {reason}.")

@@ -8,11 +8,11 @@ from queuety.handlers.loading import Handler, Parameter
 from queuety.lint.flow import templates
 from queuety.lint.flow.annotations import shape_of_annotation
 from queuety.lint.flow.context import Context
-from queuety.lint.flow.names import absence
+from queuety.lint.flow.names import why_absent
 from queuety.lint.handlers import handler_location
 from queuety.lint.problems import Findings
-from queuety.lint.rules.budgets import origin
-from queuety.lint.shapes import ANY, MAPPING, NOTHING, NULL, Shape, either, misfit
+from queuety.lint.rules.budgets import policy_location
+from queuety.lint.shapes import ANY, MAPPING, NOTHING, NULL, Shape, either, mismatch
 from queuety.lint.spelling import hint
 
 
@@ -33,7 +33,10 @@ def _returns(handler: Handler) -> Shape:
 
 @lru_cache(maxsize=4096)
 def _accepts(handler: Handler) -> dict[str, Shape]:
-    """`limit: int = None` is common enough for any parameter with a default to take null."""
+    """The shape that each parameter accepts.
+
+    Any parameter with a default accepts null, since `limit: int = None` is so common.
+    """
     return {
         it.name: either(
             shape_of_annotation(it.annotation, wanted=True), NOTHING if it.required else NULL
@@ -49,7 +52,7 @@ class _CallChecker:
         self.findings = findings
         self.at = handler_location(call, findings.document)
         self.in_machine = context.definition.kind == "machine"
-        # A guard's arguments stand beside it, on its transition.
+        # A guard's `with` is a key of its transition.
         self.with_at = (*(call.location[:-1] if call.method == "allows" else call.location), "with")
         with_env = context.with_names(env=MAPPING)
         self.given = {
@@ -57,7 +60,7 @@ class _CallChecker:
             for key, value in call.arguments.items()
         }
         if group := call.policy.concurrency_group:
-            templates.check(group, origin(call, "concurrency_group", findings), context)
+            templates.check(group, policy_location(call, "concurrency_group", findings), context)
 
     def check_against(self, handler: Handler) -> None:
         names = [parameter.name for parameter in handler.parameters]
@@ -76,7 +79,7 @@ class _CallChecker:
                 self._report_missing(parameter.name, handler)
 
     def _source(self, parameter: Parameter) -> Shape | None:
-        """What fills a parameter, in the order that the worker looks."""
+        """The shape of what fills a parameter, looked up in the same order as a worker does."""
         context, name = self.context, parameter.name
         if name in self.given:
             return self.given[name]
@@ -88,12 +91,12 @@ class _CallChecker:
             return in_scope
         owners = [context.names["event_payload"]] if self.in_machine else []
         found = [owner.at(name) for owner in (*owners, context.state) if not owner.lacks(name)]
-        if context.is_probed(Read("state", (name,))):
+        if context.may_be_missing(Read("state", (name,))):
             found.append(ANY)
         return either(*found) if found else None
 
     def _report_missing(self, name: str, handler: Handler) -> None:
-        why = "" if handler.with_only else absence(name, self.call.location, self.context)
+        why = "" if handler.with_only else why_absent(name, self.call.location, self.context)
         message = f"Nothing provides the parameter {name!r} of {handler.name}."
         self.findings.add("missing-argument", self.at, message + (why or " Add it to `with`."))
 
@@ -113,8 +116,9 @@ class _CallChecker:
                 parameter.convert(argument.source)
             except Exception as error:  # a type's own validation may raise anything
                 self.findings.add("wrong-type", at, f"{str(error).rstrip('.')}.")
-        elif reason := misfit(shape, wanted):
-            # Plain JSON is passed as it is, and the handler may cope; a conversion can't.
+        elif reason := mismatch(shape, wanted):
+            # A handler may cope with plain JSON of the wrong type, but a conversion is sure to
+            # fail.
             certain = bool(parameter.convert and argument and not shape.types & wanted.types)
             message = f"This doesn't fit the parameter {parameter.name!r}: {reason}."
             self.findings.add("wrong-type", at, message, certain=certain)

@@ -36,14 +36,15 @@ EVERYWHERE: Mapping[str, Shape] = {"now": TEXT, "run": _RUN}
 class Context:
     definition: Definition
     project: Project
-    findings: Findings | None  # None where only the shapes are wanted
+    findings: Findings | None  # None while shapes are only computed, and nothing is reported
     why_missing: Callable[[str, Location], str]
     state: Shape
     names: Mapping[str, Shape] = field(default_factory=lambda: EVERYWHERE)
-    # In a loop, `state` is that of the first pass, and this is what the passes add to it.
-    later: Shape = EMPTY
-    probed: frozenset[Read] = frozenset()  # what an `if` around this point allows to be missing
-    received: bool = False  # something takes the output of the step here
+    # In a loop, `state` is the shape in the first pass, and this has the keys that passes add.
+    later_passes: Shape = EMPTY
+    # Reads that an enclosing `if` tests for presence, as with `is defined`.
+    optional_reads: frozenset[Read] = frozenset()
+    is_output_used: bool = False  # the current step's output reaches a `save_as`
 
     def named(self, name: str) -> Shape | None:
         return self.state if name == "state" else self.names.get(name)
@@ -55,17 +56,19 @@ class Context:
         return replace(self, state=state)
 
     def in_any_pass(self) -> Context:
-        """For what a first pass may skip."""
-        return self if self.later is EMPTY else self.with_state(overlay(self.state, self.later))
+        """Adds the keys that a loop's passes write, for a read that its first pass may skip."""
+        if self.later_passes is EMPTY:
+            return self
+        return self.with_state(overlay(self.state, self.later_passes))
 
-    def blind(self) -> Context:
-        """Knows nothing and reports nothing, so what it finds holds for any state."""
+    def for_unknown_state(self) -> Context:
+        """Assumes nothing and reports nothing, so the effects found in it hold for any state."""
         names = dict.fromkeys(self.names, ANY)
-        return replace(self, findings=None, state=MAPPING, names=names, later=EMPTY)
+        return replace(self, findings=None, state=MAPPING, names=names, later_passes=EMPTY)
 
-    def is_probed(self, read: Read) -> bool:
+    def may_be_missing(self, read: Read) -> bool:
         sizes = range(len(read.keys) + 1)
-        return any(Read(read.name, read.keys[:size], True) in self.probed for size in sizes)
+        return any(Read(read.name, read.keys[:size], True) in self.optional_reads for size in sizes)
 
     def payload_of(self, event: str) -> Shape:
         schema = self.definition.events.get(event)

@@ -37,7 +37,7 @@ def misused_decimals(node: nodes.Node, context: Context) -> Iterator[tuple[str, 
 
 
 def tested_decimals(condition: nodes.Node, context: Context) -> Iterator[tuple[str, str]]:
-    """Those whose truth would be the condition's."""
+    """The stored decimals whose truth value would decide the condition."""
     match condition:
         case nodes.And() | nodes.Or():
             yield from tested_decimals(condition.right, context)
@@ -49,7 +49,7 @@ def tested_decimals(condition: nodes.Node, context: Context) -> Iterator[tuple[s
 
 
 def _tested(name: str, shape: Shape) -> Iterator[tuple[str, str]]:
-    # Where it may also be null or false, its truth tells whether there is a decimal at all.
+    # Testing a value that may also be null or false is a fair way to see if a decimal is there.
     if shape.form is Form.NUMERAL and shape.only("string", "integer", "number"):
         yield name, _TESTED
 
@@ -87,7 +87,7 @@ def _equated(operator: str, right: nodes.Expr, context: Context) -> list[tuple[s
 
 
 def _is_number(shape: Shape) -> bool:
-    """Or a numeral that is written out."""
+    """Whether the value is a number, or a literal numeral such as `'0'`."""
     if shape.choices:
         return any(map(is_numeral, shape.choices))
     return shape.can_be("integer", "number") and shape.only("integer", "number", "null")

@@ -1,4 +1,4 @@
-"""What a step does to the state, apart from any one state."""
+"""Effects: what a step writes, drops and outputs, which can be applied to any state's shape."""
 
 from __future__ import annotations
 
@@ -13,24 +13,27 @@ class Effect:
     writes: Shape = EMPTY
     drops: frozenset[str] = frozenset()
     output: Shape = NULL
-    ends: bool = False  # it always stops or fails
+    ends: bool = False  # the step always stops or fails the run
 
     def on(self, state: Shape) -> Shape:
+        """The state's shape after this effect."""
         return overlay(state.without(self.drops), self.writes)
 
     def then(self, other: Effect) -> Effect:
+        """This effect, followed by another."""
         drops, ends = self.drops | other.drops, self.ends or other.ends
         return Effect(other.on(self.writes), drops, other.output, ends)
 
     def maybe(self) -> Effect:
+        """The effect of a step that may not run, or not finish."""
         return Effect(self.writes.optional(), output=either(self.output, NULL))
 
-    def giving(self, output: Shape) -> Effect:
+    def with_output(self, output: Shape) -> Effect:
         return replace(self, output=output)
 
 
 def merging(output: Shape) -> Effect:
-    """An output that enters the state key by key, where it is a mapping."""
+    """The effect of an output with no `save_as`: a mapping is merged into the state key by key."""
     if not output.can_be("object"):
         return Effect(output=output)
     writes = Shape(MAPPING.types, output.fields, output.required, output.others)

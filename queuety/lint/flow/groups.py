@@ -11,13 +11,13 @@ from queuety.lint.problems import Findings
 from queuety.lint.shapes import ANY, Shape
 from queuety.values import Json
 
-Writers = Callable[[str], Sequence[Location]]  # the steps that write a key
+Writers = Callable[[str], Sequence[Location]]  # finds the steps that write a key
 
 _WHOLE_STATE = re.compile(r"\{\{.*\bstate\b(?![.\[])", re.DOTALL)
 
 
 def check_branches(step: Parallel, effects: Mapping[int, Effect], findings: Findings) -> None:
-    if step.need == 1:  # the one winner is meant to write what the others would have
+    if step.need == 1:  # in a race with one winner, branches are meant to write the same keys
         return
     writers: dict[str, list[int]] = {}
     for index, effect in effects.items():
@@ -26,7 +26,7 @@ def check_branches(step: Parallel, effects: Mapping[int, Effect], findings: Find
             rivals = (
                 step.branches[it] for it in writers.get(key, ()) if it not in step.ancestors[index]
             )
-            # Two that both have an `if` may exclude each other.
+            # Two branches that both have an `if` may exclude each other.
             if rival := next(
                 (it for it in rivals if not (it.condition and branch.condition)), None
             ):
@@ -51,10 +51,10 @@ def _advice(key: str, *branches: Step) -> str:
 def check_output(step: ForEach, output: Shape, context: Context, findings: Findings) -> None:
     last = step.body.steps[-1]
     handler = context.project.handlers.of(last) if isinstance(last, Call) else None
-    # Run ids, and what the ready-made handlers return, are by-products that nobody asked for.
+    # Run ids and the results of `shell` and `http` are often ignored on purpose.
     is_incidental = isinstance(last, Start) or (handler and handler.with_only)
     is_result = output.types != ANY.types and not output.only("null") and not is_incidental
-    if is_result and not context.received:
+    if is_result and not context.is_output_used:
         message = (
             "Nothing receives the items' outputs, and what an item writes stays its own. "
             "Add `save_as` to this step."

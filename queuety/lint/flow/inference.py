@@ -34,7 +34,7 @@ _FILTERS = {
     "decimal": DECIMAL,
     "tojson": shapes.JSON,
 }
-_SUM_OF_DECIMALS = either(DECIMAL, INTEGER)  # that of an empty list is 0
+_SUM_OF_DECIMALS = either(DECIMAL, INTEGER)  # the sum of no decimals is the integer 0
 _KEEP_MARKUP = ("capitalize", "center", "format", "indent", "lower", "string", "trim", "upper")
 _KEEP_ITEMS = ("list", "reject", "rejectattr", "select", "selectattr", "sort", "unique")
 
@@ -122,7 +122,7 @@ def _filter(node: nodes.Filter, context: Context) -> Shape:
 
 
 def _mapped(node: nodes.Filter, context: Context) -> Shape:
-    """The items are followed only where they have a `Form`."""
+    """The shape of a `map` filter's result. Its items are known only if they have a `Form`."""
     match node.args:
         case [nodes.Const(value=str(name)), *_]:
             item = _FILTERS.get(name, ANY)
@@ -143,6 +143,6 @@ def picked_item(node: nodes.Filter, context: Context) -> Shape:
 
 
 def uses_decimal(node: nodes.Expr) -> bool:
-    """Whether the filter is applied anywhere inside a node, be it through `map`."""
+    """Whether the `decimal` filter is applied anywhere inside a node, also through `map`."""
     is_named = any(constant.value == "decimal" for constant in node.find_all(nodes.Const))
     return is_named or any(each.name == "decimal" for each in node.find_all(nodes.Filter))

@@ -10,7 +10,7 @@ from queuety.lint.flow.calls import check_call
 from queuety.lint.flow.context import ERROR, Context
 from queuety.lint.flow.effects import Effect, merging, saving
 from queuety.lint.flow.steps import StepFlow
-from queuety.lint.flow.templates import check, check_as, under
+from queuety.lint.flow.templates import check, check_as, check_condition
 from queuety.lint.problems import Findings
 from queuety.lint.rules.machines import exits, reachable
 from queuety.lint.shapes import ANY, EMPTY, MAPPING, NULL, NUMBER, TEXT, Shape, either
@@ -19,17 +19,17 @@ from queuety.lint.spelling import hint
 _EVENT = either(TEXT, NULL)
 
 
-class _Entry(NamedTuple):
-    """What a machine may bring along when it enters a state."""
+class _Arrival(NamedTuple):
+    """The shapes of the run's state and of the event's payload on entering a machine state."""
 
     state: Shape
     payload: Shape
 
-    def union(self, other: "_Entry") -> "_Entry":
-        return _Entry(either(self.state, other.state), either(self.payload, other.payload))
+    def union(self, other: "_Arrival") -> "_Arrival":
+        return _Arrival(either(self.state, other.state), either(self.payload, other.payload))
 
 
-_UNKNOWN = _Entry(MAPPING, ANY)
+_UNKNOWN = _Arrival(MAPPING, ANY)
 
 
 class MachineFlow:
@@ -42,65 +42,66 @@ class MachineFlow:
 
     def follow(self) -> Context:
         """Gives the context in which a run ends."""
-        entries = self._entries()
-        sources: dict[Transition, _Entry] = {}  # a top-level one is taken from many states
+        arrivals = self._arrivals()
+        # The shapes before each transition. A top-level transition is taken from many states.
+        sources: dict[Transition, _Arrival] = {}
         for state in self.machine.states.values():
-            waiting = self._follow_state(state, entries.get(state.name, _UNKNOWN))
-            for event, transition in exits(self.machine, state) if state.name in entries else ():
-                source = _Entry(waiting, self._payload(event))
+            waiting = self._follow_state(state, arrivals.get(state.name, _UNKNOWN))
+            for event, transition in exits(self.machine, state) if state.name in arrivals else ():
+                source = _Arrival(waiting, self._payload(event))
                 sources[transition] = source.union(sources.get(transition, source))
         for transition in self.machine.transitions.values():
             self._take(transition, self._context(sources.get(transition, _UNKNOWN)))
         for timer in self.machine.after:
             self._check_delay(timer, self.start)
         return self.start.with_state(
-            either(*(it.state for it in entries.values()), self.start.state)
+            either(*(it.state for it in arrivals.values()), self.start.state)
         )
 
-    def _entries(self) -> dict[str, _Entry]:
-        """Grows what each state may be entered with, sweep by sweep, until nothing changes."""
-        entries = {self.machine.initial: _Entry(self.start.state, EMPTY)}
+    def _arrivals(self) -> dict[str, _Arrival]:
+        """The shapes on entering each machine state, found by iterating to a fixed point."""
+        arrivals = {self.machine.initial: _Arrival(self.start.state, EMPTY)}
         order, changed = reachable(self.machine), {self.machine.initial}
         while any(state.name in changed for state in order):
             for state in order:
                 if state.name in changed:
                     changed.remove(state.name)
-                    changed.update(self._spread(state, entries))
-        return entries
+                    changed.update(self._propagate(state, arrivals))
+        return arrivals
 
-    def _spread(self, state: State, entries: dict[str, _Entry]) -> Iterator[str]:
-        """Carries what a state may hold to those that it leads to, and names those that grew."""
-        entry, blind = entries[state.name], self.start.blind()
-        action = self.steps.blind(state.action, blind) if state.action else Effect()
-        waiting = action.maybe().on(entry.state)
+    def _propagate(self, state: State, arrivals: dict[str, _Arrival]) -> Iterator[str]:
+        """Widens the arrivals of the states that this one leads to, and yields the changed ones."""
+        entered, unknown = arrivals[state.name], self.start.for_unknown_state()
+        action = self.steps.in_any_state(state.action, unknown) if state.action else Effect()
+        waiting = action.maybe().on(entered.state)
         for event, transition in exits(self.machine, state):
             target, payload = transition.to or state.name, self._payload(event)
-            effect = self._take(transition, blind.with_names(event_payload=payload))
-            arrival = _Entry(effect.on(waiting), payload if transition.to else entry.payload)
-            grown = entries[target].union(arrival) if target in entries else arrival
-            if grown != entries.get(target):
-                entries[target] = grown
+            effect = self._take(transition, unknown.with_names(event_payload=payload))
+            arrival = _Arrival(effect.on(waiting), payload if transition.to else entered.payload)
+            grown = arrivals[target].union(arrival) if target in arrivals else arrival
+            if grown != arrivals.get(target):
+                arrivals[target] = grown
                 yield target
 
     def _payload(self, event: str | None) -> Shape:
         return self.start.payload_of(event) if event else EMPTY
 
-    def _context(self, entry: _Entry) -> Context:
-        return self.start.with_state(entry.state).with_names(event_payload=entry.payload)
+    def _context(self, entered: _Arrival) -> Context:
+        return self.start.with_state(entered.state).with_names(event_payload=entered.payload)
 
-    def _follow_state(self, state: State, entry: _Entry) -> Shape:
-        """Gives what the state may hold while the machine is there."""
-        context = self._context(entry)
+    def _follow_state(self, state: State, entered: _Arrival) -> Shape:
+        """Checks a machine state, and gives the shape of the run's state while it is active."""
+        context = self._context(entered)
         if state.name in self.recovering:
             context = context.with_names(error=ERROR)
         for timer in state.after:
             self._check_delay(timer, context)
         if state.action is None:
-            return entry.state
+            return entered.state
         effect = self.steps.follow(state.action, context)
         if context.findings:
             self._check_events(state, effect.output, context.findings)
-        return effect.maybe().on(entry.state)
+        return effect.maybe().on(entered.state)
 
     def _check_delay(self, timer: Transition, context: Context) -> None:
         check_as(either(TEXT, NUMBER), timer.delay, (*timer.location, "delay"), context)
@@ -123,7 +124,7 @@ class MachineFlow:
         at = transition.location
         if transition in self.on_error:
             context = context.with_names(error=ERROR)
-        context = under(transition.condition, (*at, "if"), context)
+        context = check_condition(transition.condition, (*at, "if"), context)
         if transition.guard:
             check_call(transition.guard, context)
         effect = Effect()

@@ -8,7 +8,7 @@ from queuety.definitions.steps import Location
 from queuety.definitions.templates.reads import Read
 from queuety.lint.flow.context import Context
 from queuety.lint.problems import Findings
-from queuety.lint.shapes import Others, Shape
+from queuety.lint.shapes import ExtraKeys, Shape
 from queuety.lint.spelling import hint, lookalike
 from queuety.values import path_text
 
@@ -27,7 +27,9 @@ _WHERE = {
 def check_reads(
     text: str, reads: Sequence[Read], at: Location, context: Context, findings: Findings
 ) -> None:
-    context = replace(context, probed=context.probed.union(it for it in reads if it.optional))
+    context = replace(
+        context, optional_reads=context.optional_reads.union(it for it in reads if it.optional)
+    )
     hyphenated = _check_hyphens(text, at, context, findings)
     for read in reads:
         shape = context.named(read.name)
@@ -38,12 +40,12 @@ def check_reads(
             findings.add("misplaced-env", at, message, near="env")
         elif shape is not None:
             _check_keys(read, shape, at, context, findings)
-        elif not (context.is_probed(read) and read.name in _WHERE):
+        elif not (context.may_be_missing(read) and read.name in _WHERE):
             findings.add("unknown-name", at, _unknown(read.name, context), near=read.name)
 
 
 def _check_hyphens(text: str, at: Location, context: Context, findings: Findings) -> set[str]:
-    """Reports `state.send-mail`, and gives the words that it was made of."""
+    """Reports a key such as `state.send-mail`. Gives its words, so that none is reported twice."""
     words: set[str] = set()
     code = re.sub(r"'[^']*'", "", " ".join(re.findall(r"\{\{(.*?)\}\}", text, re.DOTALL)) or text)
     for found in re.finditer(r"(?<![\w.])((?:\w+\.)+)(\w+(?:-\w+)+)", code):
@@ -74,11 +76,11 @@ def _check_keys(
         owner = read.name + path_text(read.keys[:count])
         if isinstance(key, str) and not (shape.can_be("object") and not shape.lacks(key)):
             path = owner + path_text([key])
-            if context.is_probed(read):
+            if context.may_be_missing(read):
                 _check_optional(path, key, shape, at, findings)
             else:
                 message = _undefined(owner, key, shape, at, context)
-                certain = shape.others is not Others.UNDECLARED
+                certain = shape.others is not ExtraKeys.UNDECLARED
                 findings.add("undefined-key", at, message, near=path, certain=certain)
             return
         shape = shape.at(key)
@@ -94,10 +96,12 @@ def _undefined(owner: str, key: str, shape: Shape, at: Location, context: Contex
     if not shape.can_be("object"):
         return f"{owner} is {shape}, so it has no key {key!r}."
     if owner == "state":
-        return f"Nothing before this provides state{path_text([key])}.{absence(key, at, context)}"
+        return (
+            f"Nothing before this provides state{path_text([key])}.{why_absent(key, at, context)}"
+        )
     return f"{owner} has no key {key!r}.{hint(key, shape.fields, 'It has')}"
 
 
-def absence(key: str, at: Location, context: Context) -> str:
+def why_absent(key: str, at: Location, context: Context) -> str:
     """Why the state lacks a key here, or what it has instead."""
     return context.why_missing(key, at) or hint(key, context.state.fields, "The state has")

@@ -36,7 +36,7 @@ def check_operators(
 
 
 def _with_local_names(tree: nodes.Node, context: Context) -> Context:
-    """Adds the names that `for` and `set` bind. One with several meanings could hold anything."""
+    """Adds the names that `for` and `set` tags bind. A name bound twice may hold anything."""
     bound = Counter(name.name for name in tree.find_all(nodes.Name) if name.ctx == "store")
     single = {name for name, count in bound.items() if count == 1 and not context.named(name)}
     context = context.with_names(**dict.fromkeys(bound, ANY))

@@ -19,13 +19,14 @@ from queuety.lint.flow.names import check_reads
 from queuety.lint.flow.operators import check_operators
 from queuety.lint.json_schemas import shape_of_constant
 from queuety.lint.problems import Findings
-from queuety.lint.shapes import ANY, Shape, either, misfit
+from queuety.lint.shapes import ANY, Shape, either, mismatch
 from queuety.lint.spelling import hint
 from queuety.values import Json
 
 _MAY_SKIP_A_PART = (nodes.And, nodes.Or, nodes.CondExpr, nodes.If, nodes.For, nodes.Filter)
 _LOOKS_LIKE_A_READ = re.compile(r"(state|event_payload|item|error|run|env)(\.\w+)+")
-_IN_CURLY_QUOTES = re.compile(r"[“„‘]\{\{[^{}]*\}\}[”“’]")  # as a word processor leaves them
+# A template in the curly quotes that a word processor writes.
+_IN_CURLY_QUOTES = re.compile(r"[“„‘]\{\{[^{}]*\}\}[”“’]")
 _LARGEST_SHAPE = 2000
 
 
@@ -41,12 +42,12 @@ def check(
 
 def check_as(wanted: Shape, expression: Expression | None, at: Location, context: Context) -> Shape:
     shape = check(expression, at, context)
-    if context.findings and (reason := misfit(shape, wanted)):
+    if context.findings and (reason := mismatch(shape, wanted)):
         context.findings.add("wrong-type", at, f"`{at[-1]}` can't take this: {reason}.")
     return shape
 
 
-def under(condition: Expression | None, at: Location, context: Context) -> Context:
+def check_condition(condition: Expression | None, at: Location, context: Context) -> Context:
     """Checks an `if`, and gives the context of what it guards."""
     if condition is None:
         return context
@@ -55,8 +56,8 @@ def under(condition: Expression | None, at: Location, context: Context) -> Conte
         found = reads(condition.source, True) if condition.bare else ()
     except StepError:
         found = ()
-    probed = context.probed.union(read for read in found if read.optional)
-    return replace(context.in_any_pass(), probed=probed)
+    optional_reads = context.optional_reads.union(read for read in found if read.optional)
+    return replace(context.in_any_pass(), optional_reads=optional_reads)
 
 
 def _value(source: Json, at: Location, context: Context) -> Shape:
@@ -79,7 +80,7 @@ def _value(source: Json, at: Location, context: Context) -> Shape:
 
 
 def _is_meant_as_a_read(text: str, context: Context) -> bool:
-    """`state.total` is, where the state has that key; `state.json` may well be a file."""
+    """Whether plain text such as `state.total` names a known key. `state.json` may be a file."""
     if not _LOOKS_LIKE_A_READ.fullmatch(text):
         return False
     name, key, *_ = text.split(".")
@@ -128,7 +129,8 @@ def _check_comparisons(
                 ops=[nodes.Operand(op="eq" | "ne", expr=nodes.Const(value=str(text)))]
             ):
                 choices = infer(node.expr, context).choices or frozenset()
-                # A single choice is a constant, which its author may well change by hand.
+                # A value with one choice is a constant, which its author may edit to switch
+                # behaviour.
                 if len(choices) > 1 and text not in choices:
                     message = f"{spell(node.expr)} is never {text!r}."
                     message += hint(text, choices, "Its values are")

@@ -20,11 +20,12 @@ def check_budgets(definition: Definition, findings: Findings, project: Project) 
     for call in calls(definition):
         _check_cost(call, definition, findings, project)
         _check_queue(call, findings, project)
-        if project.handlers.of(call):  # else its `config()` may hold what seems to be missing
+        if project.handlers.of(call):
+            # The `config()` of a handler that wasn't imported may set the missing keys.
             _check_group(call, findings, project)
 
 
-def origin(call: Call, key: str, findings: Findings) -> Location:
+def policy_location(call: Call, key: str, findings: Findings) -> Location:
     """Where a key of a call's policy is written: on the step, in `defaults`, or in its handler."""
     document = findings.document
     for at in (call.location, ("defaults",)):
@@ -38,7 +39,7 @@ def _check_cost(call: Call, definition: Definition, findings: Findings, project:
     for what, cap in (*caps, ("max_cost_units", definition.limits.max_cost_units)):
         if cap is not None and call.policy.cost_units > cap:
             message = f"A cost of {call.policy.cost_units:g} never fits {what}, which is {cap:g}."
-            findings.add("over-limit", origin(call, "cost_units", findings), message)
+            findings.add("over-limit", policy_location(call, "cost_units", findings), message)
 
 
 def _cost_caps(call: Call, project: Project) -> Iterator[tuple[str, float | None]]:
@@ -56,14 +57,16 @@ def _check_queue(call: Call, findings: Findings, project: Project) -> None:
     declared = {name for resources in project.resources for name in resources.queues}
     if queue not in declared and (close := lookalike(queue, sorted(declared))):
         message = f"The queue {queue!r} has no limits, but {close!r} has. Is it a misspelling?"
-        findings.add("similar-name", origin(call, "queue", findings), message)
+        findings.add("similar-name", policy_location(call, "queue", findings), message)
 
 
 def _check_group(call: Call, findings: Findings, project: Project) -> None:
     group, limit = call.policy.concurrency_group, call.policy.concurrency_limit
     if limit and not group:
         message = "`concurrency_limit` counts the tasks of a group. Add a `concurrency_group`."
-        findings.add("limit-without-group", origin(call, "concurrency_limit", findings), message)
+        findings.add(
+            "limit-without-group", policy_location(call, "concurrency_limit", findings), message
+        )
     if group and not limit and not _has_own_budget(group.source, project):
         limited = [*project.limited_groups, *_budgeted_groups(project)]
         if not any(_may_match(group, key) for key in limited):
@@ -71,11 +74,13 @@ def _check_group(call: Call, findings: Findings, project: Project) -> None:
             message = (
                 f"The group {group.source!r} has no limit.{hint(group.source, limited) or fix}"
             )
-            findings.add("unlimited-group", origin(call, "concurrency_group", findings), message)
+            findings.add(
+                "unlimited-group", policy_location(call, "concurrency_group", findings), message
+            )
 
 
 def _has_own_budget(group: str, project: Project) -> bool:
-    """The common case, which needs no search through patterns and other definitions."""
+    """Whether resources name exactly this group, which spares a search through patterns."""
     return any(group in it.groups and _limits(it.groups[group]) for it in project.resources)
 
 

@@ -8,7 +8,7 @@ from queuety.lint.problems import Findings
 from queuety.lint.spelling import hint
 from queuety.times import is_timestamp, parse_duration
 
-_ONLY_BEFORE_THE_END = ("action", "on", "on_done", "on_error", "after", "defer")
+_NOT_IN_TERMINAL_STATES = ("action", "on", "on_done", "on_error", "after", "defer")
 
 
 def check_machine(machine: Machine, findings: Findings) -> None:
@@ -20,7 +20,7 @@ def check_machine(machine: Machine, findings: Findings) -> None:
         _check_order(choices, findings)
     for state in machine.states.values():
         _check_state(machine, state, findings)
-    if targets_exist:  # else the wrong name would be reported twice
+    if targets_exist:  # a misspelt target would also show as an unreachable state
         _check_reach(machine, findings)
 
 
@@ -35,7 +35,7 @@ def exits(machine: Machine, state: State) -> Iterator[tuple[str | None, Transiti
 
 
 def reachable(machine: Machine) -> list[State]:
-    """Nearest first."""
+    """The states that can be reached from the initial one, nearest first."""
     names, seen = [machine.initial], {machine.initial}
     for state in (machine.states[name] for name in names if name in machine.states):
         for _, transition in exits(machine, state):
@@ -75,7 +75,7 @@ def _check_committed(steps: Sequence[Step], findings: Findings) -> None:
 def _check_state(machine: Machine, state: State, findings: Findings) -> None:
     if state.terminal:
         written = findings.document.node(state.location).keys
-        for key in (key for key in _ONLY_BEFORE_THE_END if key in written):
+        for key in (key for key in _NOT_IN_TERMINAL_STATES if key in written):
             message = f"The run ends in a terminal state, so it can't have `{key}`."
             findings.add("terminal-state", (*state.location, key), message, key=True)
         return
@@ -95,7 +95,7 @@ def _check_state(machine: Machine, state: State, findings: Findings) -> None:
 
 
 def _check_order(choices: Sequence[Transition], findings: Findings) -> None:
-    sure: set[object] = set()  # conditions under which an earlier one wins
+    sure: set[object] = set()  # the conditions of earlier transitions that have no guard
     for transition in choices:
         condition = transition.condition.source if transition.condition else True
         if True in sure or condition in sure:

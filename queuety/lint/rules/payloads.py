@@ -24,10 +24,10 @@ def check_payload(
 ) -> None:
     """With `templated`, a value that holds a template may turn out to be anything."""
     refused = False
-    with suppress(BadSchema):  # the schema's own fault, not this payload's
+    with suppress(BadSchema):  # a broken schema is reported where it is declared
         _, faults = schema.checker.check(payload, most_faults=_MOST_FAULTS)
         for fault in faults:
-            if not templated or Expression(fault.basis).is_constant:
+            if not templated or Expression(fault.judged_value).is_constant:
                 message = f"This doesn't fit {receiver}: {fault.explain('payload')}"
                 findings.add("bad-payload", (*at, *fault.at), message)
                 refused = True

@@ -16,8 +16,8 @@ def check_reference(
     if isinstance(found, Definition) and not (as_child and found.kind == "machine"):
         return found
     neighbour = None if found else project.neighbours.by_name.get(name)
-    if name in project.unsure or (neighbour and not project.is_applying):
-        return None  # it is there, but has errors of its own
+    if name in project.invalid_names or (neighbour and not project.is_applying):
+        return None  # the definition exists, but has errors of its own
     if isinstance(found, Definition):
         message = f"{name!r} is a machine, and `workflow` runs only workflows. Use `start`."
     elif found:
@@ -30,8 +30,8 @@ def check_reference(
     return None
 
 
-def family(names: Iterable[str], project: Project) -> list[Definition]:
-    """The definitions with these names, and all that they run or start in their turn."""
+def with_callees(names: Iterable[str], project: Project) -> list[Definition]:
+    """The definitions with these names, and all that they run or start, directly or not."""
     found: dict[str, Definition] = {}
     pending = list(names)
     while pending:

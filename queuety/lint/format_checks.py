@@ -1,4 +1,4 @@
-"""The values whose `format` the schemas name: durations, cron lines, time zones and schemas."""
+"""Checks for the `format` keyword of our schemas: durations, cron lines, time zones, schemas."""
 
 import json
 from collections.abc import Callable
@@ -48,7 +48,7 @@ def _json_schema(text: str) -> None:
     for part in checker.subschemas:
         _check_keywords(part.keywords, part.at)
         part.check_patterns()
-    checker.check(None)  # compiles it, which may find more
+    checker.check(None)  # checking any value compiles the schema, which can find more faults
     for part in checker.subschemas:
         _check_defaults(checker, part)
 
@@ -84,7 +84,7 @@ def _check_defaults(checker: Checker, part: Subschema) -> None:
 
 _SCALARS = (str, int, float)
 
-# By format: the code of its check, the types that it applies to, and the check.
+# For each format: its lint code, the Python types that it applies to, and its check.
 FORMATS: dict[str, tuple[str, tuple[type, ...], Callable[[Any], object]]] = {
     "queuety-duration": ("bad-duration", _SCALARS, parse_duration),
     "queuety-period": ("bad-duration", _SCALARS, _period),

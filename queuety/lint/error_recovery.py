@@ -1,4 +1,4 @@
-"""Leaves out what is invalid in a document, so that the rest can be checked in the same run."""
+"""Error recovery: leaves out a document's invalid parts, so that the rest can be checked too."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -8,10 +8,14 @@ from queuety.lint.structure import Fault, faults
 from queuety.values import Json, JsonObject, copy
 
 _ROUNDS = 8
-_PLACEHOLDER: JsonObject = {"set": {}}  # valid as a step and as a transition; keeps lists' indexes
+# Replaces an invalid step or transition, so that the others keep their indexes.
+_PLACEHOLDER: JsonObject = {"set": {}}
 
 
-def salvage(document: JsonObject, kind: str, found: Sequence[Fault]) -> JsonObject | None:
+def without_invalid_parts(
+    document: JsonObject, kind: str, found: Sequence[Fault]
+) -> JsonObject | None:
+    """None if no valid document is left after a few rounds of dropping parts."""
     rest: JsonObject = copy(document)
     for _ in range(_ROUNDS):
         if not found:
@@ -19,7 +23,7 @@ def salvage(document: JsonObject, kind: str, found: Sequence[Fault]) -> JsonObje
         for at in sorted({fault.at for fault in found}, key=len, reverse=True):
             if not at:
                 return None
-            with suppress(LookupError, TypeError):  # it went with something around it
+            with suppress(LookupError, TypeError):  # a part that held it has been dropped already
                 _drop(rest, at)
         found = faults(rest, kind)
     return None
@@ -30,7 +34,7 @@ def _drop(document: JsonObject, at: Location) -> None:
     for key in at[:-1]:
         owner = owner[key]
     if at[:-1] == ("states",) and owner[at[-1]] != {}:
-        owner[at[-1]] = {}  # transitions still name it
+        owner[at[-1]] = {}  # an emptied state is still a valid target for transitions
     elif isinstance(owner, dict):
         del owner[at[-1]]
     elif owner[at[-1]] != _PLACEHOLDER:
