@@ -41,7 +41,7 @@ class Application:
         retired = [each.name for each in changes if each.change == "retired"]
         since = {each.name: now for each in changes if each.change != "unchanged"}
         rows = [
-            (*each.row(now), since.get(name) or self._applied_at[each.id])
+            each.row(now)._replace(applied_at=since.get(name) or self._applied_at[each.id])
             for name, each in self.new.items()
         ]
         names = [(name, each.id, each.model.kind) for name, each in self.new.items()]
@@ -79,11 +79,11 @@ class Application:
         return changes
 
     def _read(self, transaction: Transaction) -> None:
-        current = [row[1] for row in transaction.all(queries.current)]
+        current = [row.revision for row in transaction.all(queries.current)]
         self.old = {info.name: info for info in infos(transaction, current)}
         history = transaction.all(queries.applied_versions, names=list(self.new))
-        self._applied_at = {row[3]: row[4] for row in history}
-        hashes = {(name, loads(version)): hash for name, version, hash, _, _ in history}
+        self._applied_at = {row.revision: row.applied_at for row in history}
+        hashes = {(row.name, loads(row.version)): row.hash for row in history}
         broken = [
             f"{each.file}:{each.position(('version',)).line}: version {each.version} of "
             f"{each.name} is already applied with other content. Give it a new version."

@@ -12,7 +12,7 @@ from queuety.engine.scope import state_of
 from queuety.engine.waiting import waiting_for
 from queuety.store.queries import catalog as catalog_queries
 from queuety.store.queries import runs, tasks
-from queuety.store.statements import Row
+from queuety.store.queries.runs import RunRow
 from queuety.store.transaction import Transaction
 from queuety.times import iso
 from queuety.turn import catalog
@@ -24,8 +24,8 @@ from queuety.worker.rules import PAUSED
 _TASKS_READ = 1000
 
 
-def summaries(transaction: Transaction, rows: list[Row]) -> list[RunSummary]:
-    posted = _posted_events(transaction, [id for id, *_, has_messages in rows if has_messages])
+def summaries(transaction: Transaction, rows: list[RunRow]) -> list[RunSummary]:
+    posted = _posted_events(transaction, [row.id for row in rows if row.has_messages])
     return [
         RunSummary(**_fields(run, posted[run.id]), waiting_for=list(map(Record, waiting_for(run))))
         for run in map(Reader(transaction).decode, rows)
@@ -40,8 +40,8 @@ def status(transaction: Transaction, run: Run, has_messages: bool = True) -> Run
 
 def read_status(transaction: Transaction, reference: str) -> RunStatus:
     reader = Reader(transaction)
-    *_, has_messages = row = reader.row(reference)
-    return status(transaction, reader.decode(row), has_messages)
+    row = reader.row(reference)
+    return status(transaction, reader.decode(row), row.has_messages)
 
 
 def _waits(transaction: Transaction, run: Run) -> list[Record]:
@@ -104,11 +104,17 @@ def _compensation(run: Run) -> str | None:
 
 def _add_task_rows(transaction: Transaction, run: Run, waits: list[Record]) -> None:
     """What only the task table knows: who runs a task, how far it is, or what holds it back."""
-    rows = {row[0]: row for row in transaction.all(tasks.of_a_run, id=run.id, limit=_TASKS_READ)}
+    rows = {row.id: row for row in transaction.all(tasks.of_a_run, id=run.id, limit=_TASKS_READ)}
     settings = dict(transaction.all(catalog_queries.all_settings))
-    restrictions = (split_partition(row[2])[1].partition(" ")[2] for row in rows.values())
+    restrictions = (
+        split_partition(row.partition).restriction.partition(" ")[2] for row in rows.values()
+    )
     missing = sorted({handler for handler in restrictions if handler})
-    queues = {split_partition(row[2])[0] for row in rows.values() if row[1] in ("ready", "limited")}
+    queues = {
+        split_partition(row.partition).queue
+        for row in rows.values()
+        if row.status in ("ready", "limited")
+    }
     paused = sorted(queue for queue in queues if settings.get(PAUSED + queue))
     for wait in waits:
         if wait["kind"] == "for_each" and missing:
@@ -116,9 +122,9 @@ def _add_task_rows(transaction: Transaction, run: Run, waits: list[Record]) -> N
         elif wait["kind"] == "for_each" and paused:
             wait["reason"] = f"the queue {', '.join(paused)} is paused"
         elif wait["kind"] == "task" and (row := rows.get(task_id(run.id, wait["task"]))):
-            _, wait["status"], _, worker, progress = row
+            wait["status"] = row.status
             if wait["status"] == "running":
-                wait.update(worker=worker, progress=progress and loads(progress))
+                wait.update(worker=row.worker, progress=row.progress and loads(row.progress))
                 wait.pop("reason", None)
             elif settings.get(PAUSED + label(wait["queue"])):
                 wait["reason"] = "its queue is paused"

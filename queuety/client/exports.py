@@ -66,7 +66,7 @@ def export(transaction: Transaction, reference: str, entry: int | str | None = N
         run.seq if entry is None else entry_id(run, entry),
         [Note(kind, ticket, loads(body)) for _, kind, ticket, body in noted],
         [
-            StoredArtifact(*artifacts.read(transaction, run.id, row[0]), loads(row[3]))  # type: ignore[arg-type]
+            StoredArtifact(*artifacts.read(transaction, run.id, row.key), loads(row.step))  # type: ignore[arg-type]
             for row in transaction.all(notes.list_artifacts, run=run.id)
         ],
     )
@@ -82,8 +82,11 @@ def _definitions(transaction: Transaction, run: Run) -> list[Revision]:
                 continue
             wanted += found[name].callees
     ids = [catalog.revisions[definition] for definition in found.values()]
-    rows = {row[0]: row for row in transaction.all(catalog_queries.sources, revisions=ids)}
-    return [Revision(*map(loads, rows[id][5:9])) for id in ids]
+    rows = {row.revision: row for row in transaction.all(catalog_queries.sources, revisions=ids)}
+    return [
+        Revision(*map(loads, (row.content, row.handler_configs, row.source, row.description)))
+        for row in (rows[id] for id in ids)
+    ]
 
 
 def read_export(value: Json) -> Export:
@@ -112,7 +115,7 @@ def copy_into(turn: Turn, exported: Export) -> str:
     transaction, (own, *others) = turn.transaction, exported.definitions
     keep(transaction, exported.definitions)
     run = replay(catalog.definition(transaction, own.id), exported.timeline, exported.until)
-    applied = {row[0] for row in transaction.all(catalog_queries.current)}
+    applied = {row.name for row in transaction.all(catalog_queries.current)}
     pins = {each.model.name: each.id for each in (own, *others) if each.model.name not in applied}
     earlier, last = run.position.origin, run.seq
     origin = Origin(
@@ -132,13 +135,16 @@ def copy_into(turn: Turn, exported: Export) -> str:
     ]
     ended = {entry.get("of") for entry in entries if "worker" in entry}
     kept = [
-        (run.id, each.kind, each.task, dumps(each.body))
+        notes.NoteRow(run.id, each.kind, each.task, dumps(each.body))
         for each in exported.notes
         if each.task in ended
     ]
     transaction.write(
         [
-            (runs.add_entries, [(run.id, page[-1]["id"], dumps(page), None) for page in pages]),
+            (
+                runs.add_entries,
+                [runs.TimelinePage(run.id, page[-1]["id"], dumps(page), None) for page in pages],
+            ),
             (notes.add, kept),
         ]
     )

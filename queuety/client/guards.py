@@ -8,7 +8,7 @@ from queuety.engine.inputs import Failed, HandedBack, Result
 from queuety.engine.invocation import Invocation
 from queuety.handlers.loading import HandlerNotFound, load
 from queuety.store.database import Database
-from queuety.turn.writing import TaskRow
+from queuety.store.queries.tasks import TaskRow
 from queuety.worker.capture import capturing_logs
 from queuety.worker.job import Host, Job
 from queuety.worker.slots import Loader

@@ -15,13 +15,13 @@ def is_idle(transaction: Transaction, root: str) -> bool:
     reader = Reader(transaction)
     family = [id for (id,) in transaction.all(runs.live_family, root=root)]
     rows = transaction.all(runs.load, ids=family)
-    if any(has_messages for *_, has_messages in rows):
+    if any(row.has_messages for row in rows):
         return False
     if root not in family:
         return True
     if _has_work(transaction, family):
         return False
-    return not _waits_for_time({row[0]: reader.decode(row) for row in rows}, root)
+    return not _waits_for_time({row.id: reader.decode(row) for row in rows}, root)
 
 
 def _has_work(transaction: Transaction, family: list[str]) -> bool:

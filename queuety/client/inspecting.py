@@ -20,7 +20,7 @@ from queuety.engine.history import state_after
 from queuety.engine.run import Run
 from queuety.errors import InvalidInput, NotFound, WaitTimeout, did_you_mean
 from queuety.store.queries import runs
-from queuety.store.statements import Row
+from queuety.store.queries.runs import RunRow
 from queuety.store.transaction import Transaction
 from queuety.times import format_duration, iso
 from queuety.turn import artifacts
@@ -83,7 +83,7 @@ class Inspecting(Operating):
 
         def read(transaction: Transaction) -> list[Record]:
             reader = Reader(transaction)
-            entries = reader.entries(reader.row(run)[0], after)
+            entries = reader.entries(reader.row(run).id, after)
             steps: dict[int, str] = {}
             return [_shown(entry, steps) for entry in entries]
 
@@ -108,7 +108,7 @@ class Inspecting(Operating):
         return self.database.read(lambda transaction: trace(transaction, run))
 
     def logs(self, run: str) -> list[LogLine]:
-        return self.database.read(lambda tx: notes.Notes(Reader(tx).row(run)[0]).read(tx, "log"))
+        return self.database.read(lambda tx: notes.Notes(Reader(tx).row(run).id).read(tx, "log"))
 
     def stream(self, run: str, *, after: int = 0, timeout: float | None = None) -> Iterator[Chunk]:
         """A run's chunks, past and to come, until it ends."""
@@ -123,7 +123,7 @@ class Inspecting(Operating):
         timeout: float | None = None,
     ) -> Iterator[Any]:
         """Its log lines and chunks as they come. With `timeout=0`, only those so far."""
-        reading = notes.Notes(self.database.peek(lambda tx: Reader(tx).row(run)[0]), after)
+        reading = notes.Notes(self.database.peek(lambda tx: Reader(tx).row(run).id), after)
         for _ in ticks(timeout):
             ended = self._status_word(reading.run_id) in runs.ENDED
             yield from self.database.read(lambda tx: reading.read(tx, *kinds))
@@ -141,7 +141,7 @@ class Inspecting(Operating):
         """A run's artifacts; or the content of one, as the bytes, text or JSON that was stored."""
 
         def read(transaction: Transaction) -> Any:
-            id = Reader(transaction).row(run)[0]
+            id = Reader(transaction).row(run).id
             return (
                 notes.artifacts_of(transaction, id)
                 if key is None
@@ -152,7 +152,7 @@ class Inspecting(Operating):
 
     def _status_word(self, id: str) -> str:
         if row := self.database.peek(lambda tx: tx.first(runs.statuses, ids=[id])):
-            return str(row[1])
+            return row.status
         raise no_such_run(id)
 
 
@@ -166,7 +166,7 @@ def check_filters(**filters: str | None) -> dict[str, str]:
 
 def find_runs(
     transaction: Transaction, filters: dict[str, str], limit: int, before: str | None
-) -> list[Row]:
+) -> list[RunRow]:
     if not all(map(is_storable, filters.values())):
         return []
     statuses = [filters["status"]] if "status" in filters else list(STATUSES)

@@ -5,7 +5,7 @@ from math import ceil
 
 from queuety.client.results import HandlerMetrics, Metrics, Minute, QueueInfo
 from queuety.store.queries import catalog, tasks, workers
-from queuety.store.statements import Row
+from queuety.store.queries.workers import MetricSum
 from queuety.store.transaction import Transaction
 from queuety.times import iso
 from queuety.turn.names import split_partition
@@ -39,25 +39,24 @@ def metrics(transaction: Transaction, window: float | None) -> Metrics:
     now = transaction.now()
     last = int(now // 60)
     first = last - min(ceil(window / 60), KEPT_MINUTES) if window is not None else 0
-    by_handler: dict[str, list[Row]] = {}
+    by_handler: dict[str, list[MetricSum]] = {}
     refused: dict[str, int] = {}
     for row in transaction.all(workers.metrics_between, first=first, last=last if first else 0):
-        name, outcome, _, count, _ = row
-        if outcome == workers.EVENT_REFUSED:
-            refused[name] = int(count)
+        if row.outcome == workers.EVENT_REFUSED:
+            refused[row.handler] = int(row.attempts)
         else:
-            by_handler.setdefault(name, []).append(row)
+            by_handler.setdefault(row.handler, []).append(row)
     seconds = None if window is None else now - first * 60
     handlers = [_handler(name, rows, seconds) for name, rows in sorted(by_handler.items())]
     minutes = _minutes(transaction, first, last) if first else []
     return Metrics(window, queues(transaction), handlers, minutes, refused)
 
 
-def _handler(name: str, rows: list[Row], window: float | None) -> HandlerMetrics:
+def _handler(name: str, rows: list[MetricSum], window: float | None) -> HandlerMetrics:
     outcomes, buckets = Counter[str](), Counter[int]()
-    for _, outcome, bucket, count, _ in rows:
-        outcomes[outcome] += int(count)
-        buckets[bucket] += int(count)
+    for row in rows:
+        outcomes[row.outcome] += int(row.attempts)
+        buckets[row.bucket] += int(row.attempts)
     total, counts = outcomes.total(), sorted(buckets.items())
     return HandlerMetrics(
         name,
@@ -66,7 +65,7 @@ def _handler(name: str, rows: list[Row], window: float | None) -> HandlerMetrics
         outcomes["deferred"],
         None if window is None else total / window,
         outcomes["failed"] / total,
-        sum(row[4] for row in rows),
+        sum(row.seconds for row in rows),
         _percentile(counts, total * 0.5),
         _percentile(counts, total * 0.95),
         _percentile(counts, total * 0.99),

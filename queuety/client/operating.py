@@ -9,10 +9,11 @@ from queuety.client.results import Metrics, Overview, Purged, ScheduleInfo, Work
 from queuety.errors import InvalidInput, NotFound, did_you_mean
 from queuety.store.queries import catalog as queries
 from queuety.store.queries import runs, workers
+from queuety.store.queries.catalog import ScheduleRow
 from queuety.store.transaction import Transaction
 from queuety.times import iso, parse_duration
 from queuety.turn.names import label
-from queuety.turn.schedules import ScheduleRow, next_slot, schedule_of
+from queuety.turn.schedules import next_slot, schedule_of
 from queuety.values import loads
 from queuety.worker.metrics import KEPT_MINUTES
 from queuety.worker.rules import PAUSED, change_rules
@@ -48,7 +49,7 @@ class Operating(Base):
 
     def schedules(self) -> list[ScheduleInfo]:
         def read(transaction: Transaction) -> list[ScheduleInfo]:
-            rows = map(ScheduleRow._make, transaction.all(queries.all_schedules))
+            rows = transaction.all(queries.all_schedules)
             return [_schedule(transaction, row) for row in rows]
 
         return self._read_or([], read)
@@ -97,7 +98,7 @@ def _schedule(transaction: Transaction, row: ScheduleRow) -> ScheduleInfo:
 
 
 def _set_paused(transaction: Transaction, name: str, paused: bool) -> None:
-    rows = [ScheduleRow(*row) for row in transaction.all(queries.lock_schedules)]
+    rows = transaction.all(queries.lock_schedules)
     if not (own := [row for row in rows if row.name == name]):
         raise NotFound(f"{name!r} has no schedule.{did_you_mean(name, (row.name for row in rows))}")
     transaction.run(queries.pause_schedules, of=name, to=paused)

@@ -12,7 +12,6 @@ from queuety.client.results import Applied, DefinitionInfo
 from queuety.definitions.model import Definition
 from queuety.errors import InvalidDefinition, InvalidInput, NotFound
 from queuety.store.queries import catalog as queries
-from queuety.store.statements import Row
 from queuety.store.transaction import Transaction
 from queuety.times import iso
 from queuety.turn import catalog
@@ -53,7 +52,9 @@ class Publishing(Base):
 
     def definitions(self) -> list[DefinitionInfo]:
         """What is applied now."""
-        return self._read_or([], lambda tx: infos(tx, [row[1] for row in tx.all(queries.current)]))
+        return self._read_or(
+            [], lambda tx: infos(tx, [row.revision for row in tx.all(queries.current)])
+        )
 
     def versions(self, name: str) -> list[DefinitionInfo]:
         """All that was ever applied under a name, latest first."""
@@ -66,7 +67,7 @@ class Publishing(Base):
             )
             if not rows:
                 catalog.current(transaction, name)
-            return infos(transaction, [row[3] for row in rows])
+            return infos(transaction, [row.revision for row in rows])
 
         return self.database.read(read)
 
@@ -107,22 +108,28 @@ class Publishing(Base):
 
     def _applied(self) -> dict[str, Any]:
         def read(transaction: Transaction) -> dict[str, Any]:
-            revisions = (row[1] for row in transaction.all(queries.current))
+            revisions = (row.revision for row in transaction.all(queries.current))
             return {each.name: each for each in catalog.load(transaction, revisions)}
 
         return self._read_or({}, read)
 
 
 def infos(transaction: Transaction, revisions: list[str]) -> list[DefinitionInfo]:
-    rows = {row[0]: row for row in transaction.all(queries.sources, revisions=revisions)}
+    rows = {row.revision: row for row in transaction.all(queries.sources, revisions=revisions)}
     return [_info(rows[revision]) for revision in revisions]
 
 
-def _info(row: Row) -> DefinitionInfo:
-    revision, name, kind, version, hash, _, _, source, description, _, applied_at = row
-    when = None if applied_at is None else iso(applied_at)
+def _info(row: queries.DefinitionRow) -> DefinitionInfo:
+    when = None if row.applied_at is None else iso(row.applied_at)
     return DefinitionInfo(
-        name, kind, loads(version), hash, revision, loads(description), when, loads(source)
+        row.name,
+        row.kind,
+        loads(row.version),
+        row.hash,
+        row.revision,
+        loads(row.description),
+        when,
+        loads(row.source),
     )
 
 

@@ -29,24 +29,27 @@ def purge(
     asked = {"before": first_run_id(cutoff + 0.001), "limit": _BATCH}
     while rows := database.peek(lambda tx: tx.all(queries.oldest, after=after, **asked)):  # noqa: B023
         chosen = []
-        for id, finished_at, parent, parent_status, position, busy in rows:
-            if finished_at is not None and finished_at < cutoff:
+        for row in rows:
+            if row.finished_at is not None and row.finished_at < cutoff:
                 if (
-                    busy
-                    or id in needed
-                    or (parent not in gone and _goes_with_parent(parent_status, position))
+                    row.is_busy
+                    or row.id in needed
+                    or (
+                        row.parent_id not in gone
+                        and _goes_with_parent(row.parent_status, row.position)
+                    )
                 ):
                     done.kept += 1
                 else:
-                    chosen.append(id)
-                    gone.add(id)
+                    chosen.append(row.id)
+                    gone.add(row.id)
         if dry_run or not chosen:
             done.purged += len(chosen)
         else:
             done.purged += database.write(partial(_delete, chosen, cutoff))
             gone.clear()
             time.sleep(0.005)  # on SQLite, this lets another writer in
-        after = rows[-1][0]
+        after = rows[-1].id
         if progress:
             progress(done)
     return done
@@ -70,7 +73,7 @@ def _delete(ids: list[str], cutoff: float, transaction: Transaction) -> int:
 def _needed_by_live_runs(transaction: Transaction) -> set[str]:
     """A live run that can wait for others may yet ask for any run whose id it holds."""
     live = (
-        catalog.definition(transaction, row[0])
+        catalog.definition(transaction, row.key)
         for row in transaction.all(runs.count_live_by_revision)
     )
     names = {

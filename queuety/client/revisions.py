@@ -33,10 +33,20 @@ class Revision:
         covered = {"hash": self.model.hash, "configs": self.configs, **key_order(self.content)}
         return digest(covered)[:24]
 
-    def row(self, now: float) -> tuple[Any, ...]:
+    def row(self, now: float) -> queries.DefinitionRow:
         model = self.model
-        texts = map(dumps, (self.content, self.configs, self.source, self.description))
-        return (self.id, model.name, model.kind, dumps(model.version), model.hash, *texts, now)
+        return queries.DefinitionRow(
+            revision=self.id,
+            name=model.name,
+            kind=model.kind,
+            version=dumps(model.version),
+            hash=model.hash,
+            content=dumps(self.content),
+            handler_configs=dumps(self.configs),
+            source=dumps(self.source),
+            description=dumps(self.description),
+            stored_at=now,
+        )
 
 
 def revisions_in(report: Report, documents: list[Document]) -> dict[str, Revision]:

@@ -14,12 +14,13 @@ from queuety.engine.signals import GUARD, is_resting
 from queuety.errors import EventRefused, InvalidInput
 from queuety.store.queries import runs, tasks, workers
 from queuety.store.queries.notes import add as add_notes
+from queuety.store.queries.tasks import TaskRow
 from queuety.store.transaction import Transaction
 from queuety.turn.loading import Reader
 from queuety.turn.starting import check_size, checked_json, checked_key
 from queuety.turn.turn import Turn
 from queuety.turn.world import check_recipient
-from queuety.turn.writing import TaskRow, outbox_row
+from queuety.turn.writing import outbox_row
 from queuety.values import JsonObject
 
 _GUARD_RESERVED_FOR = 15.0  # if the sender dies in a guard, a worker gets it after this

@@ -93,7 +93,7 @@ class Steering(Base):
                     find_runs, filters={**filters, "status": each}, limit=size, before=before
                 )
                 rows: list[Any] = self._read_or([], find)
-                if not (ids := [row[0] for row in rows]):
+                if not (ids := [row.id for row in rows]):
                     break
                 done += self._summaries(self._command(command, ids, strict=False))
                 before = ids[-1]
@@ -128,7 +128,7 @@ class Steering(Base):
         """Read anew, since a child's answer may have changed a run once more."""
 
         def read(transaction: Transaction) -> list[RunSummary]:
-            rows = {row[0]: row for row in transaction.all(load, ids=ids)}
+            rows = {row.id: row for row in transaction.all(load, ids=ids)}
             return describing.summaries(transaction, [rows[id] for id in ids if id in rows])
 
         return self.database.read(read)

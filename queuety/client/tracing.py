@@ -75,7 +75,7 @@ class Tracer:
             for attempt in claimed_at.get(entry["id"], ()):
                 tracer._seen[attempt["id"]] = tracer.fold.seen_by(attempt.get("strand", MAIN))
         rows = transaction.all(tasks.of_a_run, id=tracer.run.id, limit=2**31 - 1)
-        tracer._close({row[0]: row[1] for row in rows})
+        tracer._close({row.id: row.status for row in rows})
         return tracer
 
     def add_states(self, chosen: list[TracedTask]) -> None:

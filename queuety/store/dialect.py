@@ -92,7 +92,7 @@ class Dialect:
         """Call `wake` soon after there may be new work, until `stop`."""
         raise NotImplementedError
 
-    def _compile(self, query: Query) -> tuple[str, dict[str, Any], bool]:
+    def _compile(self, query: Query[Any]) -> tuple[str, dict[str, Any], bool]:
         """Its text, the parameters that it fixes, and whether it needs a transaction."""
         statement = query.build()
         compiled = statement.compile(dialect=self.sql, column_keys=[])

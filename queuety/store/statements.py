@@ -2,21 +2,40 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from functools import partial
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 from sqlalchemy import ColumnElement, Table, Text, bindparam, literal_column, select, true
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
-Row: TypeAlias = Any
+R = TypeVar("R", bound=tuple[Any, ...])
 
 
-class Query:
-    """Wraps a function that builds a statement. It is first called when the query is first run."""
+class Query(Generic[R]):
+    """Wraps a function that builds a statement. It is first called when the query is first run.
 
-    def __init__(self, build: Callable[[], Any]) -> None:
-        self.build = build
+    Decorate that function with `@returns(ROW)`, or with `@Query` if it returns no rows.
+    """
+
+    def __init__(
+        self: "Query[Any]", build: Callable[[], Any], row: type[tuple[Any, ...]] = tuple
+    ) -> None:
+        self.build, self.row = build, row
+        # This skips the named tuple's own constructor, which is Python code and much slower.
+        self.make_row: Callable[[Any], R] = partial(tuple.__new__, row)
+
+
+def returns(row: type[R]) -> Callable[[Callable[[], Any]], Query[R]]:
+    """Declare a query whose columns are the fields of the named tuple `row`, in that order."""
+    return partial(Query, row=row)
+
+
+class Id(NamedTuple):
+    """The row of any query that selects only ids."""
+
+    id: str
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from queuety.store.dialect import Dialect, Session
-from queuety.store.statements import Batch, Query, Row
+from queuety.store.statements import Batch, Query, R
 
 
 class Lock(IntEnum):
@@ -32,15 +32,14 @@ class Transaction:
         rows = self._execute(sql, {}).fetchall()
         return rows[0][0] if rows else None
 
-    def all(self, query: Query, **parameters: Any) -> list[Row]:
-        rows: list[Row] = self._run(query, parameters).fetchall()
-        return rows
+    def all(self, query: Query[R], **parameters: Any) -> list[R]:
+        return list(map(query.make_row, self._run(query, parameters).fetchall()))
 
-    def first(self, query: Query, **parameters: Any) -> Row:
+    def first(self, query: Query[R], **parameters: Any) -> R | None:
         rows = self.all(query, **parameters)
         return rows[0] if rows else None
 
-    def run(self, query: Query, **parameters: Any) -> int:
+    def run(self, query: Query[Any], **parameters: Any) -> int:
         """Returns how many rows it changed."""
         return int(self._run(query, parameters).rowcount)
 
@@ -73,7 +72,7 @@ class Transaction:
             self.session.commit()
             self.open = False
 
-    def _run(self, query: Query, parameters: dict[str, Any]) -> Any:
+    def _run(self, query: Query[Any], parameters: dict[str, Any]) -> Any:
         sql, constants, writes = self.dialect.compile(query)
         if writes:
             self.begin()

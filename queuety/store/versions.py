@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import column, select, table
 
 from queuety.errors import DatabaseError
-from queuety.store.statements import Query
+from queuety.store.statements import Id, returns
 from queuety.store.transaction import Lock, Transaction
 
 KNOWN = ("0001", "0002")
@@ -14,7 +14,7 @@ CURRENT = KNOWN[-1]
 TABLE = "queuety_version"
 
 
-@Query
+@returns(Id)
 def _version() -> Any:
     return select(column("version_num")).select_from(table(TABLE))
 
@@ -23,7 +23,7 @@ def stored(transaction: Transaction) -> str | None:
     if not transaction.ask(transaction.dialect.has_table):
         return None
     row = transaction.first(_version)
-    return str(row[0]) if row else None
+    return row.id if row else None
 
 
 def check_known(version: str | None, label: str) -> None:

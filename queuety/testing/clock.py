@@ -19,8 +19,8 @@ class Clock:
         database.dialect.clock = lambda: self.now
 
     def upcoming(self) -> Upcoming:
-        has_work, timer, opening = self._database.peek(
-            lambda tx: tx.first(next_due.after, now=self.now)
+        ((has_work, timer, opening),) = self._database.peek(
+            lambda tx: tx.all(next_due.after, now=self.now)
         )
         times = (timer, opening if has_work else None)
         return Upcoming(bool(has_work), min(filter(None, times), default=None))

@@ -52,8 +52,8 @@ def put(transaction: Transaction, run_id: str, step: str, artifact: Packed) -> N
 
 def read(transaction: Transaction, run_id: str, key: str) -> Packed:
     if is_storable(key) and (row := transaction.first(notes.read_artifact, run=run_id, name=key)):
-        return Packed(key, row[0], bytes(row[1]))
-    hint = did_you_mean(key, (row[0] for row in transaction.all(notes.list_artifacts, run=run_id)))
+        return Packed(key, row.format, bytes(row.content))
+    hint = did_you_mean(key, (row.key for row in transaction.all(notes.list_artifacts, run=run_id)))
     raise NotFound(f"Run {run_id} has no artifact {key!r}.{hint}")
 
 

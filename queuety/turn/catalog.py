@@ -34,10 +34,10 @@ def definition(transaction: Transaction, revision: str) -> Definition:
 
 def current(transaction: Transaction, name: str) -> Definition:
     if is_storable(name) and (row := transaction.first(catalog.current_revision, name=name)):
-        return definition(transaction, row[0])
+        return definition(transaction, row.revision)
     if is_storable(name) and transaction.first(catalog.applied_versions, names=[name]):
         raise NotFound(f"{name} was retired by `apply --prune`. Apply it again to use it.")
-    hint = did_you_mean(name, (row[0] for row in transaction.all(catalog.current)))
+    hint = did_you_mean(name, (row.name for row in transaction.all(catalog.current)))
     raise NotFound(
         f"No definition named {name!r} is applied.{hint or ' Run `queuety apply` first.'}"
     )
@@ -53,7 +53,7 @@ def for_run(transaction: Transaction, name: str, pins: Mapping[str, str] | None)
         if is_storable(name) and (
             last := transaction.first(catalog.applied_versions, names=[name])
         ):
-            return definition(transaction, last[3])
+            return definition(transaction, last.revision)
         raise
 
 
@@ -63,7 +63,8 @@ def with_version(transaction: Transaction, latest: Definition, version: object) 
     if version is None or latest.version == (version := str(version)):
         return latest
     applied = [
-        (loads(row[1]), row[3]) for row in transaction.all(catalog.applied_versions, names=[name])
+        (loads(row.version), row.revision)
+        for row in transaction.all(catalog.applied_versions, names=[name])
     ]
     for label, revision in applied:
         if label == version:

@@ -6,7 +6,7 @@ from queuety.engine.codec import decode_position
 from queuety.engine.run import STRAND_PART, Run
 from queuety.errors import NotFound
 from queuety.store.queries import runs as queries
-from queuety.store.statements import Row
+from queuety.store.queries.runs import RunRow
 from queuety.store.transaction import Transaction
 from queuety.turn import catalog
 from queuety.turn.names import is_run_id, key_digest
@@ -34,7 +34,7 @@ class Reader:
                 raise no_such_run(reference)
         return ids
 
-    def row(self, reference: str) -> Row:
+    def row(self, reference: str) -> RunRow:
         if row := self.transaction.first(queries.load, ids=self.identify([reference])):
             return row
         raise no_such_run(reference)
@@ -42,9 +42,9 @@ class Reader:
     def get(self, reference: str) -> Run:
         return self.decode(self.row(reference))
 
-    def decode(self, row: Row) -> Run:
-        definition = catalog.definition(self.transaction, row[2])
-        return Run(definition, decode_position(row[3]), row[1], self)
+    def decode(self, row: RunRow) -> Run:
+        definition = catalog.definition(self.transaction, row.revision)
+        return Run(definition, decode_position(row.position), row.last_entry, self)
 
     def entries(self, run_id: str, after: int = 0) -> Iterator[JsonObject]:
         while True:

@@ -5,6 +5,7 @@ import re
 import threading
 from functools import lru_cache
 from hashlib import sha256
+from typing import NamedTuple
 
 from queuety.values import printable
 
@@ -55,6 +56,10 @@ def split_task_id(id: str) -> tuple[str, int]:
     return run_id, int(ticket)
 
 
+def ticket_of(task: str) -> int:
+    return int(task.partition(":")[2])
+
+
 def is_storable(text: str) -> bool:
     return text.isprintable() and len(text) <= _LONGEST_LABEL
 
@@ -77,6 +82,12 @@ def partition_of(queue: str, restriction: str | None = None) -> str:
     return label(queue) if restriction is None else f"{label(queue)}|{restriction}"
 
 
-def split_partition(partition: str) -> tuple[str, str]:
+class Partition(NamedTuple):
+    queue: str
+    restriction: str  # empty where any worker of the queue may take its tasks
+
+
+@lru_cache(maxsize=1024)
+def split_partition(partition: str) -> Partition:
     queue, _, restriction = partition.partition("|")
-    return queue, restriction
+    return Partition(queue, restriction)

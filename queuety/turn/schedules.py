@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping
 from hashlib import sha256
 from math import floor
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from queuety.definitions.model import Schedule, Workflow
 from queuety.engine.inputs import Started
@@ -12,6 +12,7 @@ from queuety.engine.position import Origin
 from queuety.errors import InvalidInput
 from queuety.store.queries import catalog as queries
 from queuety.store.queries import runs
+from queuety.store.queries.catalog import ScheduleRow
 from queuety.store.transaction import Transaction
 from queuety.times import iso
 from queuety.turn import catalog
@@ -28,16 +29,6 @@ _LOOK_AGAIN = 0.25  # while a slot waits for the run before it
 _RUNS_PER_TURN = 100
 
 _log = logging.getLogger("queuety.worker")
-
-
-class ScheduleRow(NamedTuple):
-    id: str
-    name: str
-    number: int
-    slot: float
-    due: float
-    paused: bool
-    last_run: str | None
 
 
 def next_slot(schedule: Schedule, after: float, known_slot: float | None = None) -> float:
@@ -62,7 +53,7 @@ def _cron(schedule: Schedule) -> "Cron":
 
 def synchronize(transaction: Transaction, applied: Mapping[str, Any], now: float) -> None:
     """`applied` has the new definition of each name, or None. A timing that stays keeps its row."""
-    old = {row[0]: ScheduleRow(*row) for row in transaction.all(queries.lock_schedules)}
+    old = {row.id: row for row in transaction.all(queries.lock_schedules)}
     paused = {row.name for row in old.values() if row.paused}
     last_runs = {(row.name, row.number): row.last_run for row in old.values()}
     new: dict[str, ScheduleRow] = {}
@@ -92,7 +83,7 @@ def fire_due(transaction: Transaction) -> list[tuple[str, float]]:
     turn = Turn(transaction)
     due = transaction.all(queries.take_due_schedules, now=turn.now, limit=_RUNS_PER_TURN)
     started: list[tuple[str, float]] = []
-    rows = [_fire(turn, ScheduleRow(*row), started) for row in due]
+    rows = [_fire(turn, row, started) for row in due]
     turn.write(more=[(queries.put_schedules, rows)])
     return started
 

@@ -12,7 +12,8 @@ from queuety.engine.run import Run
 from queuety.engine.waiting import overdue
 from queuety.store.queries import runs as queries
 from queuety.store.queries import tasks
-from queuety.store.statements import Batch, Row
+from queuety.store.queries.runs import RunRow
+from queuety.store.statements import Batch
 from queuety.store.transaction import Transaction
 from queuety.turn.loading import no_such_run
 from queuety.turn.world import World
@@ -57,7 +58,7 @@ class Turn(World):
         for row in rows:
             run = self.refreshed(row)
             self.adopt(run, run.status)
-            if row[4]:
+            if row.has_messages:
                 self.with_messages.append(run.id)
         self.now = transaction.now()
 
@@ -68,10 +69,10 @@ class Turn(World):
             raise no_such_run(reference)
         return self.runs[id]
 
-    def refreshed(self, row: Row) -> Run:
+    def refreshed(self, row: RunRow) -> Run:
         """The run in that row, by way of what the cache has of it."""
-        cached = self.cache.get(row[0])
-        if cached and cached.seq == row[1]:
+        cached = self.cache.get(row.id)
+        if cached and cached.seq == row.last_entry:
             cached.parts.source = self
             return cached
         run = self.decode(row)
@@ -110,8 +111,8 @@ class Turn(World):
         """Decide what reached a run before now, though no worker has got to it yet."""
         items = []
         if run.definition.has_items:
-            due = self.transaction.all(tasks.strands_with_due_timers, id=run.id, now=self.now)
-            items = [strand for (strand,) in due if "#" in strand]
+            rows = self.transaction.all(tasks.strands_with_due_timers, id=run.id, now=self.now)
+            items = [strand for (strand,) in rows if "#" in strand]
         timers = [(run, woke) for woke in overdue(run, self.now, items)]
         messages = []
         while run.id in self.with_messages and (more := self.take_messages([run.id])):

@@ -92,7 +92,7 @@ class World(Reader):
         if run := self.runs.get(id):
             definition, status = run.definition, run.status
         elif row := self.transaction.first(queries.statuses, ids=[id]):
-            definition, status = catalog.definition(self.transaction, row[2]), row[1]
+            definition, status = catalog.definition(self.transaction, row.revision), row.status
         else:
             raise no_such_run(target)
         check_recipient(id, definition, status, event, payload)
@@ -100,7 +100,7 @@ class World(Reader):
 
     def existing(self, targets: list[str]) -> list[str]:
         ids = self.identify(targets)
-        known = {row[0] for row in self.transaction.all(queries.statuses, ids=ids)}
+        known = {row.id for row in self.transaction.all(queries.statuses, ids=ids)}
         for target, id in zip(targets, ids, strict=True):
             if id not in known and id not in self.runs:
                 raise no_such_run(target)

@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from queuety.engine.inputs import Input
 from queuety.engine.position import Refusal
 from queuety.engine.run import Halt, Run, Task
 from queuety.store.queries import runs, tasks, workers
+from queuety.store.queries.runs import MovedRun, TimelinePage, WholeRun
+from queuety.store.queries.tasks import TaskRow
 from queuety.store.statements import Batch
 from queuety.store.transaction import Transaction
 from queuety.turn import catalog
@@ -15,19 +17,6 @@ from queuety.turn.names import ALONE, key_digest, label, new_run_id, partition_o
 from queuety.values import dumps
 
 GROUP_TIMER = "group:"
-
-
-class TaskRow(NamedTuple):
-    id: str
-    strand: str
-    status: str
-    partition: str
-    priority: int
-    due: float
-    cost: float
-    group: str | None = None
-    group_limit: int | None = None
-    worker: str | None = None
 
 
 # May take a new task for itself, by returning its row with a worker in it.
@@ -71,11 +60,11 @@ class Writer:
 
     def __init__(self, transaction: Transaction, now: float, claimer: Claimer | None) -> None:
         self.transaction, self.now, self.claimer = transaction, now, claimer
-        self.new_runs: list[Any] = []
-        self.moved_runs: list[Any] = []
-        self.restated_runs: list[Any] = []
-        self.pages: list[Any] = []
-        self.parts: list[Any] = []
+        self.new_runs: list[WholeRun] = []
+        self.moved_runs: list[MovedRun] = []
+        self.restated_runs: list[WholeRun] = []
+        self.pages: list[TimelinePage] = []
+        self.parts: list[tuple[str, str]] = []
         self.dropped_parts: list[str] = []
         self.messages: list[tuple[str, str]] = []
         self.disarmed: list[str] = []
@@ -115,7 +104,7 @@ class Writer:
     def add(self, run: Run, stored_status: str | None) -> None:
         if run.entries:
             self._add_run(run, stored_status)
-            self.pages.append((run.id, run.seq, dumps(run.entries), None))
+            self.pages.append(TimelinePage(run.id, run.seq, dumps(run.entries), None))
         if run.parts.changed:
             for key, value in run.parts.changed.items():
                 if value is None:
@@ -139,15 +128,15 @@ class Writer:
     def _add_run(self, run: Run, stored_status: str | None) -> None:
         definition, status, origin = run.definition, run.status, run.position.origin
         revision = catalog.revisions[definition]
-        row = (run.id, definition.name, revision, status, run.seq, dumps(run.position))
+        row = MovedRun(run.id, definition.name, revision, status, run.seq, dumps(run.position))
         finished_at = run.position.finished_at
         if stored_status is None:
             digest = None if origin.key is None else key_digest(definition.name, origin.key)
-            self.new_runs.append((*row, origin.parent_id, digest, finished_at))
+            self.new_runs.append(WholeRun(*row, origin.parent_id, digest, finished_at))
         elif status == stored_status and finished_at is None:
             self.moved_runs.append(row)
         else:
-            self.restated_runs.append((*row, finished_at))
+            self.restated_runs.append(WholeRun(*row, None, None, finished_at))
 
     def _add_task(self, run: Run, task: Task) -> None:
         row = task_row(run, task)

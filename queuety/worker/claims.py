@@ -9,9 +9,9 @@ from queuety.engine.parts import PartMissing
 from queuety.engine.run import Run, Task
 from queuety.store.database import Conflict
 from queuety.store.queries import runs, tasks
+from queuety.store.queries.tasks import TaskRow
 from queuety.turn.names import ALONE, split_partition, split_task_id
 from queuety.turn.turn import Turn
-from queuety.turn.writing import TaskRow
 from queuety.worker.job import Host, Job
 from queuety.worker.permits import Permits
 from queuety.worker.poll import PollResult
@@ -42,7 +42,7 @@ class Claims:
         self._state_bytes = 0
         self._clock = monotonic()
         self._best = min(
-            (first[0] for partition, first in polled.ready.items() if serves(partition)),
+            (task.priority for task in polled.ready.values() if serves(task.partition)),
             default=_LOWEST + 1,
         )
 
@@ -55,44 +55,41 @@ class Claims:
             return row
         if (
             self.permits.rules.queues
-            and split_partition(row.partition)[0] in self.permits.rules.queues
+            and split_partition(row.partition).queue in self.permits.rules.queues
         ):
             return row
         wanted = self._has_memory_for(run) and invocation(run, task.strand, task.ticket)
         if not wanted:
             return row
-        row = TaskRow(row.id, row.strand, "running", *row[3:-1], self.host.worker)
+        row = row.claimed_by(self.host.worker)
         self._add(run, row, wanted, since if in_slice else self._clock)
         self.room -= 1
         return row
 
     def take_waiting(self, holds_nothing: bool, slots: int) -> None:
         """A task that must run alone goes first, and only to a worker that holds no other."""
-        waiting = sorted(
-            (first, partition)
-            for partition, first in self.polled.ready.items()
-            if self.serves(partition)
-        )
-        lone = [partition for _, partition in waiting if split_partition(partition)[1] == ALONE]
-        waiting = [(first, partition) for first, partition in waiting if partition not in lone]
+        served = sorted(task for task in self.polled.ready.values() if self.serves(task.partition))
+        lone = [task for task in served if split_partition(task.partition).restriction == ALONE]
+        waiting = [task for task in served if task not in lone]
         rows: list[TaskRow] = []
-        for partition in lone:
+        for task in lone:
             if holds_nothing and not (self.jobs or rows):
-                rows = self._claim(partition, _LOWEST, 1)
+                rows = self._claim(task.partition, _LOWEST, 1)
         if rows:
             self.room = 0
         elif waiting:
-            if self.jobs and waiting[0][0][0] > min(job.row.priority for job in self.jobs):
+            highest = waiting[0].priority
+            if self.jobs and highest > min(job.row.priority for job in self.jobs):
                 self.room = min(self.room, slots)  # more would slow the more urgent runs down
-            for lowest in range(waiting[0][0][0] if len(waiting) > 1 else _LOWEST, _LOWEST + 1):
-                for (priority, _), partition in waiting:
-                    if priority <= lowest and self.room > 0:
-                        rows += self._claim(partition, lowest, self.room)
+            for lowest in range(highest if len(waiting) > 1 else _LOWEST, _LOWEST + 1):
+                for task in waiting:
+                    if task.priority <= lowest and self.room > 0:
+                        rows += self._claim(task.partition, lowest, self.room)
         self.partitions_left = bool(lone) or (bool(waiting) and self.room <= 0)
         self._prepare(rows)
 
     def _claim(self, partition: str, lowest: int, most: int) -> list[TaskRow]:
-        limit = int(min(most, self.permits.room_in(split_partition(partition)[0])))
+        limit = int(min(most, self.permits.room_in(split_partition(partition).queue)))
         if not limit:
             return []
         asked = {"from_partition": partition, "limit": limit, "claimer": self.host.worker}
@@ -102,7 +99,7 @@ class Claims:
             found = self.turn.transaction.all(
                 tasks.claim_for_runs, runs=self.polled.family, **asked
             )
-        rows = sorted(map(TaskRow._make, found), key=lambda row: (row.priority, row.due, row.id))
+        rows = sorted(found, key=lambda row: (row.priority, row.due, row.id))
         rows = self.permits.admit(rows)
         self.room -= len(rows)
         return rows
@@ -115,7 +112,7 @@ class Claims:
         found = {id: turn.runs[id] for id, _ in places if id in turn.runs}
         if unread := list({id for id, _ in places} - found.keys()):
             found |= {
-                row[0]: turn.refreshed(row) for row in turn.transaction.all(runs.load, ids=unread)
+                row.id: turn.refreshed(row) for row in turn.transaction.all(runs.load, ids=unread)
             }
         claimed = [
             (row, found.get(id), ticket) for row, (id, ticket) in zip(rows, places, strict=True)

@@ -14,15 +14,17 @@ from queuety.engine.position import Refusal
 from queuety.engine.run import Halt, Run
 from queuety.store.database import Conflict
 from queuety.store.queries import notes, tasks, workers
+from queuety.store.queries.notes import NoteRow
+from queuety.store.queries.tasks import ReadyTask, TaskRow
 from queuety.store.statements import Batch
 from queuety.store.transaction import Transaction
-from queuety.turn.names import is_run_id, run_of, split_task_id
+from queuety.turn.names import is_run_id, run_of, ticket_of
 from queuety.turn.turn import Happenings, Turn, in_time_order
 from queuety.turn.world import KeyTaken
-from queuety.turn.writing import GROUP_TIMER, TaskRow
+from queuety.turn.writing import GROUP_TIMER
 from queuety.values import JsonObject, dumps, printable
 from queuety.worker.claims import Claims
-from queuety.worker.job import Host, Job, NoteRow
+from queuety.worker.job import Host, Job
 from queuety.worker.metrics import KEPT_MINUTES
 from queuety.worker.permits import Permits
 from queuety.worker.poll import PollResult
@@ -117,7 +119,7 @@ class Commit:
         for task in self.refused:
             message = f"Dropped the result of task {task}, whose claim was lost"
             log_event("result_refused", message, logging.WARNING, task=task)
-        for worker, count in Counter(worker for _, _, worker in self.polled.orphans).items():
+        for worker, count in Counter(each.worker for each in self.polled.orphans).items():
             message = f"Took back {count} tasks from worker {worker}, which is gone"
             log_event("tasks_recovered", message, logging.WARNING, worker=worker, tasks=count)
         for run, refusal in self.refused_events:
@@ -133,7 +135,7 @@ class Commit:
         polled = self.polled
         ids = {run_of(each.task) for each in self.pending.releases}
         ids.update(run_of(job.row.id) for job in self.pending.notes)
-        others = [*polled.timers, *polled.messages, *(task for task, _, _ in polled.orphans)]
+        others = [*polled.timers, *polled.messages, *(each.id for each in polled.orphans)]
         return ids.union(run_of(id) for id in others if is_run_id(run_of(id)))
 
     def _notes(self, transaction: Transaction) -> list[NoteRow]:
@@ -160,7 +162,7 @@ class Commit:
         """
         sure, unsure = [], []
         for each in self.pending.releases:
-            _, result, job, _ = each
+            result, job = each.result, each.job
             plain = type(result) is Succeeded and not (result.cut_short or result.effects)
             if plain and job and job.run and job.run is turn.runs.get(job.run.id):
                 sure.append(each)
@@ -175,7 +177,7 @@ class Commit:
         by_worker = {self.host.worker: own}
         for task, strand, worker in self.polled.orphans:
             lost = (
-                Lost(of=split_task_id(task)[1], strand=strand, worker=worker, cause="died")
+                Lost(of=ticket_of(task), strand=strand, worker=worker, cause="died")
                 if strand
                 else None
             )
@@ -206,10 +208,10 @@ class Commit:
         for due, id, strand, group in sorted(
             turn.transaction.all(tasks.take_timers, ids=self.polled.timers, now=turn.now)
         ):
-            if id.startswith(GROUP_TIMER):
+            if group is not None and id.startswith(GROUP_TIMER):
                 self.groups.add(group)
             elif run := turn.runs.get(run_of(id)):
-                found.append((run, Woke(of=split_task_id(id)[1], strand=strand, at=due)))
+                found.append((run, Woke(of=ticket_of(id), strand=strand, at=due)))
         return found
 
     def _messages(self, turn: Turn, timers: Happenings) -> Happenings:
@@ -252,7 +254,7 @@ class Commit:
             self.again = self.again or bool(writer.messages)
             for row in writer.unclaimed:
                 if row.status == "ready":
-                    self.polled.add_ready(row.partition, row.priority, row.due)
+                    self.polled.add_ready(ReadyTask(row.priority, row.due, row.partition))
                 elif row.status == "limited" and row.group is not None:
                     self.groups.add(row.group)
                 else:
@@ -260,8 +262,8 @@ class Commit:
 
     def _claim(self) -> None:
         made_ready = self.permits.make_ready(self.groups)
-        for first in made_ready:
-            self.polled.add_ready(*first)
+        for task in made_ready:
+            self.polled.add_ready(task)
         self.claims.take_waiting(self.holds_nothing, self.slots)
         entered = {job.row.group for job in self.claims.jobs if job.row.group is not None}
         if later := self.permits.make_ready(entered - self.groups):

@@ -67,7 +67,7 @@ class Context:
         rows = self._database.peek(
             lambda tx: tx.all(notes.chunks_of_task, run=self.run_id, of=job.invocation.ticket)
         )
-        bodies = (loads(body) for (body,) in rows)
+        bodies = (loads(row.content) for row in rows)
         return [
             body["chunk"]
             for body in bodies
@@ -122,7 +122,7 @@ class Context:
                 if earlier := self._dispatched.get(f"{name}:{run_key}"):
                     return earlier.run
                 if row := transaction.first(runs.by_keys, digests=[key_digest(name, run_key)]):
-                    return str(row[1])
+                    return row.run_id
                 id = self._job.host.id_for_key(key_digest(name, run_key))
             due = None if delay is None else due_time(delay, now)
             revision = catalog.revisions[definition]

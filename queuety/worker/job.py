@@ -19,9 +19,10 @@ from queuety.handlers.binding import Binding
 from queuety.handlers.loading import Handler
 from queuety.masking import MASK, Mask
 from queuety.store.database import Database
+from queuety.store.queries.notes import NoteRow
+from queuety.store.queries.tasks import TaskRow
 from queuety.times import parse_duration
 from queuety.turn.names import new_run_id
-from queuety.turn.writing import TaskRow
 from queuety.values import Json, JsonObject, dumps, encode, printable, to_json
 from queuety.worker.context import Context
 
@@ -31,8 +32,6 @@ if TYPE_CHECKING:
 MAX_TEXT = 65_536  # of a log line, an error's message or its traceback
 _MAX_RETRY_AFTER = 86_400.0
 _NO_MASK = Mask()
-
-NoteRow = tuple[str, str, int, str]
 
 current_job = contextvars.ContextVar["Job | None"]("queuety_job", default=None)
 
@@ -120,7 +119,7 @@ class Job:
             self.notes or deque(),
         )
         taken = (notes.popleft() for _ in range(len(notes)))
-        return [(run, kind, ticket, dumps(body)) for kind, body in taken]
+        return [NoteRow(run, kind, ticket, dumps(body)) for kind, body in taken]
 
     def add_effect(self, effect: Dispatch | Delivery) -> None:
         if self.effects is None:

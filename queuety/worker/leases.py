@@ -79,7 +79,7 @@ class Leases:
     def _renew(self) -> None:
         def renew(transaction: Transaction) -> None:
             until = transaction.now() + self.lease * _EXPIRES_AFTER
-            rows = [(id, facts, until) for id, facts in held if id not in self.lapsing]
+            rows = [workers.Lease(id, facts, until) for id, facts in held if id not in self.lapsing]
             transaction.write(
                 [(workers.renew, rows), (workers.leave, gone)], wake=bool(gone), last=True
             )
@@ -98,9 +98,9 @@ class Leases:
         def expired(transaction: Transaction) -> list[str]:
             now, ours = transaction.now(), self.held.keys() - self.lapsing
             return [
-                id
-                for id, _, until in transaction.all(workers.everyone)
-                if until < now and id not in ours
+                lease.worker
+                for lease in transaction.all(workers.everyone)
+                if lease.expires_at < now and lease.worker not in ours
             ]
 
         if not (ids := self.database.peek(expired)):

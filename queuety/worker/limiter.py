@@ -3,7 +3,7 @@
 from math import ceil, inf
 
 from queuety.definitions.model import Budget
-from queuety.turn.writing import TaskRow
+from queuety.store.queries.tasks import TaskRow
 
 MOST_AT_ONCE = 500
 
@@ -39,9 +39,9 @@ class Limiter:
         spare = min(slots, self.starts_left, self.budget - self.cost, MOST_AT_ONCE)
         return 0 if self.blocked else max(0, ceil(spare))
 
-    def window(self, rate: tuple[int, float]) -> str:
+    def window(self, allowed: int, seconds: float) -> str:
         """What the attempts that count toward one of its rates are stored under."""
-        return f"{self.scope} {rate[0]}/{rate[1]}"
+        return f"{self.scope} {allowed}/{seconds}"
 
     def _limit_with(self, group_limit: int | None) -> float:
         applies = group_limit is not None and self.scope.startswith("group:")

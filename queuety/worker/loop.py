@@ -17,7 +17,7 @@ from queuety.store.database import Database
 from queuety.store.queries import tasks
 from queuety.times import iso
 from queuety.turn import schedules
-from queuety.turn.names import ALONE, run_of, split_partition, split_task_id
+from queuety.turn.names import ALONE, run_of, split_partition, ticket_of
 from queuety.worker.capture import capturing_logs
 from queuety.worker.claims import BATCH_BYTES
 from queuety.worker.commit import Commit, PendingWrites, Release
@@ -181,7 +181,7 @@ class Worker:
         if self.is_stopping or self._closing:
             return 0
         lone = any(
-            split_partition(partition)[1] == ALONE and serves(partition)
+            split_partition(partition).restriction == ALONE and serves(partition)
             for partition in found.ready
         )
         if not ((in_flight.jobs or self._overlap.commit) and (lone or in_flight.runs_alone)):
@@ -271,11 +271,11 @@ class Worker:
         }
         held = self.database.peek(lambda tx: tx.all(tasks.held_by, worker=self.id))
         in_flight.pending.releases += [
-            _hand_back(id, strand) for id, strand in held if id not in known
+            _hand_back(row.id, row.strand) for row in held if row.id not in known
         ]
         self._disconnected = False
         log_event("database_back", "The database is back")
 
 
 def _hand_back(task: str, strand: str) -> Release:
-    return Release(task, HandedBack(of=split_task_id(task)[1], strand=strand) if strand else None)
+    return Release(task, HandedBack(of=ticket_of(task), strand=strand) if strand else None)

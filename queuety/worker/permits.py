@@ -3,17 +3,17 @@
 from collections import Counter
 from collections.abc import Collection, Iterable
 from math import inf
-from typing import Any
 
 from queuety.store.queries import limits as queries
 from queuety.store.queries import tasks
+from queuety.store.queries.tasks import ReadyTask, TaskRow
 from queuety.store.transaction import Lock, Transaction
 from queuety.turn.names import split_partition
-from queuety.turn.writing import TaskRow, group_timer
+from queuety.turn.writing import group_timer
 from queuety.worker.limiter import Limiter
 from queuety.worker.rules import Rules
 
-Usage = dict[str, list[list[Any]]]  # by scope: counts, costs and lowest limits of what runs
+UsageByScope = dict[str, list[queries.Usage]]
 
 _START_LAG = 0.05  # an attempt starts up to this long after its claim
 
@@ -26,7 +26,7 @@ class Permits:
         self.oversized: dict[str, str] = {}  # tasks that can never fit, and why
         self.held_back = False
         self._limiters: dict[str, Limiter] = {}
-        self._usage: Usage | None = None
+        self._usage: UsageByScope | None = None
 
     def room_in(self, queue: str) -> float:
         if queue not in self.rules.queues:
@@ -64,14 +64,14 @@ class Permits:
         self._put_back(returned)
         return kept
 
-    def make_ready(self, groups: Collection[str]) -> list[tuple[str, int, float]]:
+    def make_ready(self, groups: Collection[str]) -> list[ReadyTask]:
         """Make ready as many limited tasks as may start. Returns where each now waits."""
         if not groups:
             return []
         limiters = dict(
             zip(groups, self._load([f"group:{group}" for group in groups]), strict=True)
         )
-        waiting: list[tuple[str, int, float]] = []
+        waiting: list[ReadyTask] = []
         to_visit = {"": list(groups)}
         while to_visit:
             after, visited = to_visit.popitem()
@@ -82,10 +82,9 @@ class Permits:
                     by_room.setdefault((partition, limiters[group].room(limit)), []).append(group)
             for (partition, room), some in by_room.items():
                 if room > 0:
-                    rows = self.transaction.all(
+                    waiting += self.transaction.all(
                         queries.make_ready, groups=some, in_partition=partition, limit=room
                     )
-                    waiting += [(partition, priority, due) for priority, due in rows]
                     to_visit.setdefault(partition, []).extend(some)
                 else:
                     self._wake_when_open(some)
@@ -97,7 +96,10 @@ class Permits:
             row.group_limit is not None or self.rules.of_group(row.group)
         ):
             scopes.append(f"group:{row.group}")
-        if self.rules.queues and (queue := split_partition(row.partition)[0]) in self.rules.queues:
+        if (
+            self.rules.queues
+            and (queue := split_partition(row.partition).queue) in self.rules.queues
+        ):
             scopes.append(f"queue:{queue}")
         return scopes
 
@@ -105,7 +107,11 @@ class Permits:
         usage = self._read_usage(unadmitted)
         new = [self._limiter(scope, usage) for scope in scopes if scope not in self._limiters]
         self._limiters.update((limiter.scope, limiter) for limiter in new)
-        windows = {g.window(rate): (g, rate[0]) for g in new for rate in g.rates}
+        windows = {
+            limiter.window(allowed, seconds): (limiter, allowed)
+            for limiter in new
+            for allowed, seconds in limiter.rates
+        }
         if windows:
             now = self.transaction.now()
             rows = self.transaction.all(queries.recent_starts, scopes=list(windows), now=now)
@@ -116,38 +122,36 @@ class Permits:
                 limiter.reopens_at = min(limiter.reopens_at, until)
         return [self._limiters[scope] for scope in scopes]
 
-    def _read_usage(self, unadmitted: Iterable[TaskRow]) -> Usage:
+    def _read_usage(self, unadmitted: Iterable[TaskRow]) -> UsageByScope:
         if self._usage is None:
             self.transaction.lock(Lock.LIMITS)
             self._usage = {}
             rows = self.transaction.all(queries.usage, ids=[row.id for row in unadmitted])
-            for partition, group, *totals in rows:
-                for scope in (
-                    f"queue:{split_partition(partition)[0]}",
-                    group is not None and f"group:{group}",
-                ):
-                    if scope:
-                        self._usage.setdefault(scope, []).append(totals)
+            for row in rows:
+                queue = split_partition(row.partition).queue
+                self._usage.setdefault(f"queue:{queue}", []).append(row)
+                if row.group is not None:
+                    self._usage.setdefault(f"group:{row.group}", []).append(row)
         return self._usage
 
-    def _limiter(self, scope: str, usage: Usage) -> Limiter:
+    def _limiter(self, scope: str, usage: UsageByScope) -> Limiter:
         kind, _, name = scope.partition(":")
         budgets = self.rules.of_group(name) if kind == "group" else self.rules.queues[name]
         limiter = Limiter(scope, budgets)
-        for totals in usage.get(scope, ()):
-            limiter.add(*totals)
+        for row in usage.get(scope, ()):
+            limiter.add(row.running, row.cost, row.lowest_limit)
         return limiter
 
     def _count_starts(self, started: Counter[str]) -> None:
         rows, now = [], self.transaction.now()
         for scope, count in started.items():
             limiter = self._limiters[scope]
-            for rate in limiter.rates:
-                until = now + rate[1] + min(_START_LAG, rate[1] / 20)
+            for allowed, seconds in limiter.rates:
+                until = now + seconds + min(_START_LAG, seconds / 20)
                 limiter.reopens_at = min(limiter.reopens_at, until)
-                rows.append((limiter.window(rate), until, count))
+                rows.append(queries.Starts(limiter.window(allowed, seconds), until, count))
         if rows:
-            self.transaction.run(queries.forget_starts, scopes=[row[0] for row in rows], now=now)
+            self.transaction.run(queries.forget_starts, scopes=[row.scope for row in rows], now=now)
             self.transaction.write([(queries.count_starts, rows)])
 
     def _put_back(self, rows: list[TaskRow]) -> None:

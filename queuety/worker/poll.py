@@ -8,6 +8,7 @@ from time import monotonic
 from queuety.definitions.model import Resources
 from queuety.engine.run import Halt, Run
 from queuety.store.queries import polling, runs, tasks
+from queuety.store.queries.tasks import ReadyTask
 from queuety.store.transaction import Transaction
 
 LIMIT = 500
@@ -17,20 +18,18 @@ _FAMILY_READ_EVERY = 0.5
 @dataclass
 class PollResult:
     now: float = 0
-    ready: dict[str, tuple[int, float]] = field(
-        default_factory=dict
-    )  # priority and time, by partition
+    ready: dict[str, ReadyTask] = field(default_factory=dict)  # the first of each partition
     timers: list[str] = field(default_factory=list)
     messages: list[str] = field(default_factory=list)
     halts: dict[str, Halt] = field(default_factory=dict)
-    orphans: list[tuple[str, str, str]] = field(default_factory=list)  # task, strand, worker
+    orphans: list[tasks.Claimed] = field(default_factory=list)
     next_timer: float = inf
     next_schedule: float = inf
     rules_version: str | None = None
     family: list[str] | None = None  # the only runs that this worker serves
 
-    def add_ready(self, partition: str, priority: int, due: float) -> None:
-        self.ready[partition] = min((priority, due), self.ready.get(partition, (priority, due)))
+    def add_ready(self, task: ReadyTask) -> None:
+        self.ready[task.partition] = min(task, self.ready.get(task.partition, task))
 
 
 @dataclass
@@ -73,13 +72,13 @@ def poll(
         rows = transaction.all(polling.of_runs, runs=found.family, **asked)
     for what, key, number, time in rows:
         match what:
-            case "ready" if number is not None:
-                found.add_ready(key, number, time)
+            case "ready" if number is not None and time is not None:
+                found.add_ready(ReadyTask(number, time, key))
             case "due":
                 found.timers.append(key)
             case "message":
                 found.messages.append(key)
-            case "halt":
+            case "halt" if number is not None:
                 found.halts[key] = Halt(number)
             case "rules_version":
                 found.rules_version = key
@@ -88,5 +87,5 @@ def poll(
             case "schedule" if time is not None:
                 found.next_schedule = time
     if for_orphans:
-        found.orphans = [row for row in transaction.all(tasks.orphans) if row[2] != worker]
+        found.orphans = [row for row in transaction.all(tasks.orphans) if row.worker != worker]
     return found

@@ -53,7 +53,8 @@ class Poller:
 
     def learn_from(self, commit: Commit) -> None:
         budgeted = (
-            split_partition(partition)[0] in self.rules.queues for partition in commit.polled.ready
+            split_partition(partition).queue in self.rules.queues
+            for partition in commit.polled.ready
         )
         self.is_stale = self.is_stale or commit.claims.partitions_left or any(budgeted)
         self.poll_by(0 if commit.again else time() + commit.next_timer - commit.claims.turn.now)
@@ -98,9 +99,11 @@ class Poller:
             )
             self._sweep_at = now + _SWEEP_EVERY
         for partition in [
-            partition for partition in found.ready if split_partition(partition)[1] == ALONE
+            partition
+            for partition in found.ready
+            if split_partition(partition).restriction == ALONE
         ]:
-            if not Permits(transaction, self.rules).room_in(split_partition(partition)[0]):
+            if not Permits(transaction, self.rules).room_in(split_partition(partition).queue):
                 del found.ready[partition]  # we must not stand still for a task that can't start
         self._served.clear()
         schedule = found.next_schedule if found.next_schedule > found.now else inf

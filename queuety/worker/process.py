@@ -79,7 +79,8 @@ def _await_lease(database: Database, worker: Worker) -> None:
     while not worker.is_stopping:
         with suppress(DatabaseError):
             if any(
-                row[0] == worker.id for row in database.peek(lambda tx: tx.all(workers.everyone))
+                row.worker == worker.id
+                for row in database.peek(lambda tx: tx.all(workers.everyone))
             ):
                 return
         time.sleep(0.05)

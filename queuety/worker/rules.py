@@ -40,7 +40,9 @@ def read_rules(transaction: Transaction, unapplied: Sequence[Resources] = ()) ->
     }
     queues: dict[str, list[Budget]] = {}
     groups: dict[str, list[Budget]] = {}
-    applied = catalog.load(transaction, (row[0] for row in transaction.all(queries.resources)))
+    applied = catalog.load(
+        transaction, (row.revision for row in transaction.all(queries.resources))
+    )
     for resources in (*applied, *unapplied):
         assert isinstance(resources, Resources)
         for found, declared in ((queues, resources.queues), (groups, resources.groups)):

@@ -14,7 +14,7 @@ from queuety.engine.steps.for_each import ForEachFrame
 from queuety.engine.steps.groups import GroupFrame
 from queuety.store.queries import tasks
 from queuety.turn.loading import Reader
-from queuety.turn.names import split_task_id
+from queuety.turn.names import ticket_of
 from queuety.values import dumps
 
 STEP_ENDS = ("step_completed", "step_failed", "step_cancelled")
@@ -56,8 +56,8 @@ def check_counts(run, strands, parts):
 
 def check_tasks(run, strands, rows):
     """Whatever can move has a row to move it, and nothing else has one."""
-    running = {split_task_id(id)[1] for id, status, *_ in rows if status == "running"}
-    stored = {split_task_id(id)[1] for id, *_ in rows}
+    running = {ticket_of(id) for id, status, *_ in rows if status == "running"}
+    stored = {ticket_of(id) for id, *_ in rows}
     needed, allowed = set(), set(run.position.timers)
     if not run.is_frozen(""):
         needed |= allowed

@@ -16,7 +16,7 @@ from queuety.store import tables
 from queuety.store.queries import catalog, tasks
 from queuety.store.statements import Query, fixed
 from queuety.turn.loading import Reader
-from queuety.turn.names import split_task_id
+from queuety.turn.names import split_task_id, ticket_of
 from queuety.turn.turn import Turn
 from queuety.values import dumps, loads
 from tests.simulation import invariants
@@ -179,7 +179,7 @@ class World:
             assert self.q.status(run).waiting_for == before.waiting_for
 
     def fire(self, id, strand):
-        woke = inputs.Woke(of=split_task_id(id)[1], strand=strand)
+        woke = inputs.Woke(of=ticket_of(id), strand=strand)
         self.drive(
             id[:36], woke, lambda tx: tx.all(tasks.take_timers, ids=[id], now=self.clock.now)
         )

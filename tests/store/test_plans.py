@@ -1,7 +1,10 @@
 """No statement on the path of a step may read a whole table that can be large."""
 
 import re
+from importlib import import_module
+from pkgutil import iter_modules
 
+from queuety.store import queries
 from queuety.store.queries import limits, notes, polling, purging, runs, tasks
 from queuety.store.statements import Query
 
@@ -57,6 +60,20 @@ def postgresql_plan(transaction, sql):
             yield from scans(child)
 
     return str(plan), list(scans(plan[0]["Plan"]))
+
+
+def test_every_query_declares_a_row_as_wide_as_its_columns():
+    modules = [
+        import_module(f"{queries.__name__}.{each.name}") for each in iter_modules(queries.__path__)
+    ]
+    widths = {
+        name: (len(query.build().exported_columns), len(getattr(query.row, "_fields", ())))
+        for module in modules
+        for name, query in vars(module).items()
+        if isinstance(query, Query)
+    }
+    assert widths["load"] == (len(runs.RunRow._fields),) * 2
+    assert {name: pair for name, pair in widths.items() if pair[0] != pair[1]} == {}
 
 
 def test_every_statement_goes_by_an_index(project):

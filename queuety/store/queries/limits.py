@@ -1,29 +1,60 @@
-"""Limits. A task that one holds back is `limited`: in its group, and out of the claim's index."""
+"""Concurrency limits, budgets and rate limits.
 
-from typing import Any
+A task that its concurrency group holds back has the status `limited`. That keeps it out of the
+index of ready tasks, so a claim never has to step over it.
+"""
+
+from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, delete, func, select, update
 
 from queuety.store.queries.polling import distinct
-from queuety.store.queries.tasks import is_
-from queuety.store.statements import Among, Put, Query, fixed, gathered, listed
+from queuety.store.queries.tasks import ReadyTask, is_
+from queuety.store.statements import Among, Id, Put, Query, fixed, gathered, listed, returns
 from queuety.store.tables import starts, tasks
+
+
+class Usage(NamedTuple):
+    partition: str
+    group: str | None
+    running: int
+    cost: float
+    lowest_limit: int | None
+
+
+class RecentStarts(NamedTuple):
+    scope: str
+    started: int
+    first_expires_at: float
+
+
+class NextLimited(NamedTuple):
+    group: str
+    partition: str | None  # None if the group has no more limited tasks
+    group_limit: int | None
+
+
+class Starts(NamedTuple):
+    scope: str
+    expires_at: float
+    started: int
+
 
 count_starts = Put(starts, ("scope", "expires_at", "count"), add=("count",))
 
 
-@Query
+@returns(Usage)
 def usage() -> Any:
-    """The count, cost and lowest limit of running tasks other than `ids`."""
+    """What runs now, by partition and group, not counting the tasks `ids`."""
     totals = (func.count(), func.sum(tasks.c.cost), func.min(tasks.c.group_limit))
     columns = (tasks.c.partition + fixed(""), tasks.c.concurrency_group + fixed(""))
     others = tasks.c.id.not_in(select(listed("ids").c.value))
     return select(*columns, *totals).where(is_("running"), others).group_by(*columns)
 
 
-@Query
+@returns(RecentStarts)
 def recent_starts() -> Any:
-    """For each scope, the attempts that still count, and when the oldest stops counting."""
+    """For each rate limit, the attempts that still count toward it."""
     counted = Among(starts.c.scope, "scopes") & (starts.c.expires_at > bindparam("now"))
     totals = (func.sum(starts.c.count), func.min(starts.c.expires_at))
     return select(starts.c.scope, *totals).where(counted).group_by(starts.c.scope)
@@ -31,6 +62,7 @@ def recent_starts() -> Any:
 
 @Query
 def forget_starts() -> Any:
+    """Delete the attempts that no longer count toward some rate limits."""
     return delete(starts).where(
         Among(starts.c.scope, "scopes"), starts.c.expires_at <= bindparam("now")
     )
@@ -38,9 +70,10 @@ def forget_starts() -> Any:
 
 @Query
 def hold_back() -> Any:
-    """Take all the ready tasks of full groups out of the way."""
+    """Mark all the ready tasks of full groups as `limited`."""
     found = tasks.alias("found")
-    ready = found.c.status.in_([fixed("ready"), fixed("")])  # as a list, it picks the groups' index
+    # Written as `= 'ready'`, this would let the planner scan the index of all ready tasks.
+    ready = found.c.status.in_([fixed("ready"), fixed("")])
     chosen = select(found.c.id).where(
         Among(found.c.concurrency_group, "groups"), found.c.concurrency_group.is_not(None), ready
     )
@@ -48,7 +81,7 @@ def hold_back() -> Any:
     return update(tasks).where(Among(tasks.c.id, locked)).values(status=fixed("limited"))
 
 
-@Query
+@returns(NextLimited)
 def next_limited() -> Any:
     """For each group, the first partition after `after` with a limited task, and its limit."""
     groups = listed("groups")
@@ -65,7 +98,7 @@ def next_limited() -> Any:
     return select(groups.c.value, of_first(tasks.c.partition), of_first(tasks.c.group_limit))
 
 
-@Query
+@returns(ReadyTask)
 def make_ready() -> Any:
     """Make the first `limit` limited tasks of each group ready, in one partition."""
     groups, found = listed("groups"), tasks.alias("found")
@@ -78,11 +111,12 @@ def make_ready() -> Any:
     first = first.limit(bindparam("limit")).with_for_update(skip_locked=True)
     ids = gathered(groups, first)
     ready = update(tasks).where(Among(tasks.c.id, ids)).values(status=fixed("ready"))
-    return ready.returning(tasks.c.priority, tasks.c.due)
+    return ready.returning(tasks.c.priority, tasks.c.due, tasks.c.partition)
 
 
-@Query
+@returns(Id)
 def groups_in_use() -> Any:
+    """The name of every concurrency group that has a task."""
     groups = distinct(
         tasks.c.concurrency_group, tasks.c.concurrency_group.is_not(None), name="groups"
     )

@@ -1,16 +1,22 @@
-"""What lies ahead, for a clock that jumps from one due time to the next."""
+"""What is due next, for the tests' clock that jumps from one due time to another."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, exists, func, select
 
-from queuety.store.statements import Query, fixed
+from queuety.store.statements import fixed, returns
 from queuety.store.tables import starts, tasks
 
 
-@Query
+class NextDue(NamedTuple):
+    has_work: bool  # some task is more than a timer
+    task_due: float | None
+    rate_limit_reopens: float | None
+
+
+@returns(NextDue)
 def after() -> Any:
-    """Whether any task is more than a timer; the next due time; a rate limit's next opening."""
+    """The first times after `now` at which something can happen."""
 
     def first_after_now(time: Any) -> Any:
         return select(func.min(time)).where(time > bindparam("now")).scalar_subquery()

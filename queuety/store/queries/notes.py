@@ -1,33 +1,66 @@
-"""What handlers leave beside their results: logs, chunks and artifacts."""
+"""What handlers leave beside their results: artifacts, and notes (log lines and chunks)."""
 
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import bindparam, delete, insert, select
 
-from queuety.store.statements import Among, Put, Query, fixed
+from queuety.store.statements import Among, Put, Query, fixed, returns
 from queuety.store.tables import artifacts, notes
 
-add = Put(notes, ("run_id", "kind", "ticket", "content"))
+
+class NoteRow(NamedTuple):
+    """A log line or a chunk, to be written."""
+
+    run_id: str
+    kind: str
+    ticket: int
+    content: str
 
 
-@Query
+class StoredNote(NamedTuple):
+    id: int
+    kind: Literal["log", "chunk"]
+    ticket: int
+    content: str
+
+
+class ArtifactContent(NamedTuple):
+    format: str
+    content: bytes
+
+
+class ArtifactRow(NamedTuple):
+    key: str
+    format: Literal["bytes", "text", "json"]
+    size: int
+    step: str  # as JSON
+    stored_at: float
+
+
+_STORED = [notes.c[name] for name in StoredNote._fields]
+
+add = Put(notes, NoteRow._fields)
+
+
+@returns(StoredNote)
 def of_run() -> Any:
+    """A run's notes of some kinds, from after an id."""
     later = (notes.c.run_id == bindparam("run")) & (notes.c.id > bindparam("after"))
-    found = select(notes.c.id, notes.c.kind, notes.c.ticket, notes.c.content)
+    found = select(*_STORED)
     return found.where(later, Among(notes.c.kind, "kinds")).order_by(notes.c.id)
 
 
-@Query
+@returns(StoredNote)
 def of_task() -> Any:
+    """The notes of `of_run` that one task wrote."""
     return of_run.build().where(notes.c.ticket + fixed(0) == bindparam("task"))
 
 
-@Query
+@returns(StoredNote)
 def chunks_of_task() -> Any:
+    """All that the attempts of one task emitted."""
     wanted = (notes.c.run_id == bindparam("run")) & (notes.c.ticket == bindparam("of"))
-    return (
-        select(notes.c.content).where(wanted, notes.c.kind == fixed("chunk")).order_by(notes.c.id)
-    )
+    return select(*_STORED).where(wanted, notes.c.kind == fixed("chunk")).order_by(notes.c.id)
 
 
 def _the_artifact() -> Any:
@@ -36,21 +69,25 @@ def _the_artifact() -> Any:
 
 @Query
 def drop_artifact() -> Any:
+    """Delete an artifact, to make way for another with its key."""
     return delete(artifacts).where(_the_artifact())
 
 
 @Query
 def add_artifact() -> Any:
+    """Insert an artifact."""
     return insert(artifacts).values({column.name: bindparam(column.name) for column in artifacts.c})
 
 
-@Query
+@returns(ArtifactContent)
 def read_artifact() -> Any:
+    """One artifact of a run."""
     return select(artifacts.c.format, artifacts.c.content).where(_the_artifact())
 
 
-@Query
+@returns(ArtifactRow)
 def list_artifacts() -> Any:
+    """A run's artifacts, without their content."""
     a = artifacts.c
     columns = select(a.key, a.format, a.size, a.step, a.stored_at)
     return columns.where(a.run_id == bindparam("run")).order_by(a.key)

@@ -1,15 +1,35 @@
-"""What a worker asks, in one statement, to learn if there is anything to do.
+"""What a worker asks, in one statement, to learn if there is anything to do."""
 
-Each row is `(what, key, number, time)`.
-"""
-
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Double, Integer, Text, bindparam, cast, false, func, null, select, union_all
 
 from queuety.store.queries.tasks import is_, of_run
-from queuety.store.statements import Among, Query, fixed, listed
+from queuety.store.statements import Among, fixed, listed, returns
 from queuety.store.tables import outbox, schedules, settings, tasks
+
+
+class Finding(NamedTuple):
+    """One row of a poll. A field that its kind doesn't use is null.
+
+    | what          | key               | number           | time                       |
+    | ready         | a partition       | its top priority | when that task became due  |
+    | due           | a timer's task id |                  |                            |
+    | next          |                   |                  | when the next timer is due |
+    | message       | its run's id      |                  |                            |
+    | schedule      |                   |                  | when the next one is due   |
+    | halt          | a claimed task    | its `Halt` level |                            |
+    | rules_version | that version      |                  |                            |
+    """
+
+    what: str
+    key: str
+    number: int | None
+    time: float | None
+
+
+class PartitionName(NamedTuple):
+    partition: str | None
 
 
 def _row(what: str, key: Any = None, number: Any = None, time: Any = None) -> Any:
@@ -68,8 +88,9 @@ def _for_this_worker() -> list[Any]:
     ]
 
 
-@Query
+@returns(Finding)
 def everything() -> Any:
+    """The poll of a worker that serves all runs."""
     return union_all(
         _ready_partitions(),
         *_timers("timer"),
@@ -80,9 +101,9 @@ def everything() -> Any:
     )
 
 
-@Query
+@returns(Finding)
 def of_runs() -> Any:
-    """The same, for a worker that serves only some runs."""
+    """The poll of a worker that serves only the runs `runs`."""
     runs = listed("runs")
     status, now = tasks.c.status.concat(fixed("")), bindparam("now", type_=Double)
     timed = status.in_([fixed("timer"), fixed("retry")])
@@ -100,9 +121,9 @@ def of_runs() -> Any:
     )
 
 
-@Query
+@returns(PartitionName)
 def partitions_with_work() -> Any:
-    """Lines with a task that is running, can run, or awaits a retry."""
+    """Partitions with a task that is running, can run, or awaits a retry."""
     ready = distinct(tasks.c.partition, is_("ready"), name="partitions")
     real = tasks.c.strand != fixed("")
     return select(ready.c.value).union(

@@ -1,12 +1,12 @@
 """Finding the runs that may be purged, and deleting all that belongs to them."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Table, bindparam, case, delete, exists, select
 
 from queuety.store.queries.runs import LIVE
 from queuety.store.queries.tasks import of_listed_runs, of_run
-from queuety.store.statements import Among, Query, fixed
+from queuety.store.statements import Among, Query, fixed, returns
 from queuety.store.tables import (
     artifacts,
     checkpoints,
@@ -21,7 +21,26 @@ from queuety.store.tables import (
 )
 
 
-@Query
+class Candidate(NamedTuple):
+    id: str
+    finished_at: float | None
+    parent_id: str | None
+    parent_status: str | None
+    position: str  # null for a run with no parent, where nothing reads it
+    is_busy: bool  # it has a task or a live child
+
+
+class LivePosition(NamedTuple):
+    id: str
+    position: str
+
+
+class Ended(NamedTuple):
+    id: str
+    key_digest: str | None
+
+
+@returns(Candidate)
 def oldest() -> Any:
     """Runs in the order of their ids, with what may keep each from being purged."""
     parent, child = runs.alias("parent"), runs.alias("child")
@@ -41,30 +60,32 @@ def oldest() -> Any:
     return select(*columns).where(within).order_by(runs.c.id).limit(bindparam("limit"))
 
 
-@Query
+@returns(LivePosition)
 def live_positions() -> Any:
+    """A page of the runs that have one name and status."""
     live = (runs.c.status == bindparam("status")) & (runs.c.name == bindparam("name"))
     found = select(runs.c.id, runs.c.position_json).where(live, runs.c.id > bindparam("after"))
     return found.order_by(runs.c.id).limit(bindparam("limit"))
 
 
-@Query
+@returns(Ended)
 def lock_ended() -> Any:
-    """A run that was retried since it was chosen is left out."""
+    """Lock the runs to be purged. One that was retried since it was chosen is left out."""
     ended = Among(runs.c.id, "ids") & (runs.c.finished_at < bindparam("cutoff"))
     return select(runs.c.id, runs.c.key_digest).where(ended).order_by(runs.c.id).with_for_update()
 
 
 @Query
 def drop_keys() -> Any:
+    """Free the idempotency keys of purged runs."""
     return delete(idempotency_keys).where(Among(idempotency_keys.c.digest, "digests"))
 
 
-def _by_column(table: Table, column: str) -> Query:
+def _by_column(table: Table, column: str) -> Query[Any]:
     return Query(lambda: delete(table).where(Among(table.c[column], "ids")))
 
 
-def _by_range(table: Table) -> Query:
+def _by_range(table: Table) -> Query[Any]:
     return Query(lambda: delete(table).where(Among(table.c.id, of_listed_runs(table))))
 
 

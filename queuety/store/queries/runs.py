@@ -1,28 +1,108 @@
-"""Runs, their parts, their keys and their outbox."""
+"""Runs, with their parts, timelines, idempotency keys and messages."""
 
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, delete, exists, func, select, true, union_all
 
-from queuety.store.statements import Among, Drop, Put, Query, fixed, gathered, listed
+from queuety.store.statements import Among, Drop, Id, Put, Query, fixed, gathered, listed, returns
 from queuety.store.tables import definitions, idempotency_keys, outbox, parts, runs, timeline
 
 LIVE = ("running", "waiting", "paused")
 ENDED = ("completed", "failed", "cancelled")
 
-_MOVED = ("id", "name", "revision", "status", "last_entry", "position_json")
-_ALL = (*_MOVED, "parent_id", "key_digest", "finished_at")
 
-add = Put(runs, _ALL)
-# An upsert, because that always goes by the key, where a join's plan could go stale.
-move = Put(runs, _MOVED, replace=("last_entry", "position_json"))
+class MovedRun(NamedTuple):
+    """The columns to write for a run whose status stays as it is."""
+
+    id: str
+    name: str
+    revision: str
+    status: str
+    last_entry: int
+    position_json: str
+
+
+class WholeRun(NamedTuple):
+    """The columns to write for a run that is new, or whose status changes.
+
+    `change_status` leaves `parent_id` and `key_digest` as they are stored.
+    """
+
+    id: str
+    name: str
+    revision: str
+    status: str
+    last_entry: int
+    position_json: str
+    parent_id: str | None
+    key_digest: str | None
+    finished_at: float | None
+
+
+class TimelinePage(NamedTuple):
+    run_id: str
+    last_entry: int
+    entries: str
+    restore_points: bytes | None
+
+
+class RunRow(NamedTuple):
+    """What it takes to load a run."""
+
+    id: str
+    last_entry: int
+    revision: str
+    position: str
+    has_messages: bool
+
+
+class LockedRun(NamedTuple):
+    id: str
+    last_entry: int
+
+
+class StatusRow(NamedTuple):
+    id: str
+    status: str
+    revision: str
+
+
+class KeyOwner(NamedTuple):
+    digest: str
+    run_id: str
+
+
+class PartRow(NamedTuple):
+    id: str
+    content: str
+
+
+class MessageRow(NamedTuple):
+    id: int
+    run_id: str
+    body: str
+
+
+class Entries(NamedTuple):
+    entries: str
+
+
+class Count(NamedTuple):
+    key: str  # the value that the rows were grouped by
+    total: int
+
+
+add = Put(runs, WholeRun._fields)
+# Updates are upserts, which always go by the primary key. An UPDATE that joins a list of rows
+# could keep a bad plan from when the table was small.
+move = Put(runs, MovedRun._fields, replace=("last_entry", "position_json"))
 change_status = Put(
-    runs, (*_MOVED, "finished_at"), replace=("status", "last_entry", "position_json", "finished_at")
+    runs, WholeRun._fields, replace=("status", "last_entry", "position_json", "finished_at")
 )
 put_parts = Put(parts, ("id", "content"), replace=("content",))
 drop_parts = Drop(parts)
-add_entries = Put(timeline, ("run_id", "last_entry", "entries", "restore_points"))
+add_entries = Put(timeline, TimelinePage._fields)
 add_messages = Put(outbox, ("run_id", "body"))
 reserve_keys = Put(idempotency_keys, ("digest", "run_id"), keep=True)
 
@@ -33,7 +113,7 @@ def _loading() -> Any:
     return select(*columns, has_messages.label("has_messages"))
 
 
-@Query
+@returns(LockedRun)
 def lock() -> Any:
     """Lock runs, in id order so that no two turns deadlock."""
     return (
@@ -44,67 +124,75 @@ def lock() -> Any:
     )
 
 
-@Query
+@returns(RunRow)
 def lock_and_load() -> Any:
+    """`lock` and `load` in one round trip."""
     return _loading().where(Among(runs.c.id, "ids")).order_by(runs.c.id).with_for_update(of=runs)
 
 
-@Query
+@returns(RunRow)
 def load() -> Any:
+    """Read runs without locking them."""
     return _loading().where(Among(runs.c.id, "ids"))
 
 
-@Query
+@returns(StatusRow)
 def statuses() -> Any:
+    """The status of some runs, without their positions."""
     return select(runs.c.id, runs.c.status, runs.c.revision).where(Among(runs.c.id, "ids"))
 
 
-@Query
+@returns(KeyOwner)
 def by_keys() -> Any:
+    """The runs that own some idempotency keys."""
     return select(idempotency_keys.c.digest, idempotency_keys.c.run_id).where(
         Among(idempotency_keys.c.digest, "digests")
     )
 
 
-@Query
+@returns(PartRow)
 def read_parts() -> Any:
+    """Parts by their ids."""
     return select(parts.c.id, parts.c.content).where(Among(parts.c.id, "ids"))
 
 
-@Query
+@returns(PartRow)
 def scan_parts() -> Any:
+    """The parts in a range of ids."""
     within = (parts.c.id >= bindparam("low")) & (parts.c.id < bindparam("high"))
     return select(parts.c.id, parts.c.content).where(within)
 
 
-@Query
+@returns(Id)
 def list_parts() -> Any:
+    """The ids of the parts in a range."""
     return scan_parts.build().with_only_columns(parts.c.id)
 
 
 @Query
 def clear_parts() -> Any:
+    """Delete the parts in a range of ids."""
     return delete(parts).where((parts.c.id >= bindparam("low")) & (parts.c.id < bindparam("high")))
 
 
-@Query
+@returns(MessageRow)
 def take_messages() -> Any:
-    """The oldest messages of runs that are locked. Its rows come in no order."""
+    """Delete and return, in no order, the oldest messages to runs that the caller has locked."""
     oldest = select(outbox.c.id).where(Among(outbox.c.run_id, "ids")).order_by(outbox.c.id)
     taken = Among(outbox.c.id, oldest.limit(bindparam("limit")))
     return delete(outbox).where(taken).returning(outbox.c.id, outbox.c.run_id, outbox.c.body)
 
 
-@Query
+@returns(Count)
 def count_posted_events() -> Any:
-    """How many events wait in the messages of some runs. A body starts with its kind."""
+    """How many events wait in the outbox for some runs. A message's body starts with its kind."""
     start = '{"kind":"event_received"'
     is_event = func.substr(outbox.c.body, fixed(1), fixed(len(start))) == fixed(start)
     posted = select(outbox.c.run_id, func.count()).where(Among(outbox.c.run_id, "ids"), is_event)
     return posted.group_by(outbox.c.run_id)
 
 
-@Query
+@returns(Entries)
 def entries() -> Any:
     """The pages of a timeline that go past an entry."""
     later = (timeline.c.run_id == bindparam("id")) & (timeline.c.last_entry > bindparam("after"))
@@ -117,14 +205,14 @@ def entries() -> Any:
 
 
 @cache
-def page(by: frozenset[str]) -> Query:
+def page(by: frozenset[str]) -> Query[RunRow]:
     """Newest first, from just before an id, filtered by some of name, status, kind and parent."""
 
     def build() -> Any:
         if not by:
             return _newest(_loading(), runs.c.id)
         if "parent_id" in by:
-            # Text joined to a column hides its index from the planner.
+            # Appending '' to a column hides its index, so the planner takes that of `parent_id`.
             plain = (
                 runs.c[key] + fixed("") == bindparam(key) for key in sorted(by & {"name", "status"})
             )
@@ -134,7 +222,7 @@ def page(by: frozenset[str]) -> Query:
         newest = _newest(select(candidates), candidates.c.value)
         return _loading().where(Among(runs.c.id, newest)).order_by(runs.c.id.desc())
 
-    return Query(build)
+    return Query(build, RunRow)
 
 
 def _newest(statement: Any, id: Any) -> Any:
@@ -142,7 +230,7 @@ def _newest(statement: Any, id: Any) -> Any:
 
 
 def _newest_of_each_status_and_name(by: frozenset[str]) -> Any:
-    """One index serves every filter, as each further one would slow every run down."""
+    """Serve every filter from the index on status and name, as more indexes would slow writes."""
     statuses, found = listed("statuses"), runs.alias("found")
     named = (definitions.c[key] == bindparam(key) for key in sorted(by & {"name", "kind"}))
     pairs = select(statuses.c.value, definitions.c.name).join_from(statuses, definitions, true())
@@ -158,9 +246,9 @@ def _of_kind(table: Any, by: frozenset[str]) -> list[Any]:
     return [table.c.revision.in_(revisions.correlate(None))] if "kind" in by else []
 
 
-@Query
+@returns(Count)
 def count_by_status() -> Any:
-    """Each count stops at `cap`, so that it stays quick."""
+    """How many runs have each status. Each count stops at `cap`, so that it stays quick."""
 
     def count(status: str) -> Any:
         some = select(runs.c.id).where(runs.c.status == fixed(status)).limit(bindparam("cap"))
@@ -169,8 +257,9 @@ def count_by_status() -> Any:
     return union_all(*map(count, (*LIVE, *ENDED)))
 
 
-@Query
+@returns(Count)
 def count_live_by_revision() -> Any:
+    """How many live runs use each revision."""
     live = runs.c.status.in_([fixed(status) for status in LIVE])
     return select(runs.c.revision, func.count()).where(live).group_by(runs.c.revision)
 
@@ -183,7 +272,8 @@ def family() -> Any:
     return tree.union_all(children)
 
 
-@Query
+@returns(Id)
 def live_family() -> Any:
+    """The live runs among `root` and its descendants."""
     tree = family()
     return select(tree.c.id).where(tree.c.status.in_([fixed(status) for status in LIVE]))

@@ -1,13 +1,97 @@
-"""Tasks: adding, claiming, fencing and withdrawing them."""
+"""Tasks: adding, claiming, finishing and withdrawing them."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, delete, exists, func, null, select, update
 
-from queuety.store.statements import Among, Drop, Put, Query, fixed, gathered, listed
+from queuety.store.statements import Among, Drop, Id, Put, Query, fixed, gathered, listed, returns
 from queuety.store.tables import leases, tasks
 
-COLUMNS = (
+
+class TaskRow(NamedTuple):
+    """`tables.tasks` gives each field's meaning."""
+
+    id: str
+    strand: str
+    status: str
+    partition: str
+    priority: int
+    due: float
+    cost: float
+    group: str | None = None
+    group_limit: int | None = None
+    worker: str | None = None
+
+    def claimed_by(self, worker: str) -> "TaskRow":
+        """Every step calls this, so it avoids `_replace`, which takes twice as long."""
+        return TaskRow(
+            self.id,
+            self.strand,
+            "running",
+            self.partition,
+            self.priority,
+            self.due,
+            self.cost,
+            self.group,
+            self.group_limit,
+            worker,
+        )
+
+
+class ReadyTask(NamedTuple):
+    """Where a task waits to be claimed. These sort in the order in which to claim them."""
+
+    priority: int
+    due: float
+    partition: str
+
+
+class Deleted(NamedTuple):
+    id: str
+    group: str | None  # the concurrency group in which it has freed a place
+
+
+class Claimed(NamedTuple):
+    id: str
+    strand: str
+    worker: str
+
+
+class DueTimer(NamedTuple):
+    """These sort by time."""
+
+    due: float
+    id: str
+    strand: str
+    group: str | None
+
+
+class StrandId(NamedTuple):
+    strand: str
+
+
+class TaskSummary(NamedTuple):
+    partition: str
+    status: str
+    earliest_due: float
+
+
+class TaskStatus(NamedTuple):
+    id: str
+    status: str
+    partition: str
+    worker: str | None
+    progress: str | None
+
+
+class PartitionDepth(NamedTuple):
+    partition: str
+    status: str
+    tasks: int
+    earliest_due: float
+
+
+_COLUMNS = (
     "id",
     "strand",
     "status",
@@ -20,8 +104,8 @@ COLUMNS = (
     "worker",
 )
 
-add = Put(tasks, COLUMNS)
-add_if_absent = Put(tasks, COLUMNS, keep=True)
+add = Put(tasks, _COLUMNS)
+add_if_absent = Put(tasks, _COLUMNS, keep=True)
 drop = Drop(tasks)
 
 
@@ -30,7 +114,7 @@ def is_(status: str, table: Any = tasks) -> Any:
 
 
 def of_run(run_id: Any, table: Any = tasks) -> Any:
-    """A range of the primary key, as `;` follows `:`."""
+    """A run's tasks or parts. Their ids start with `RUN:`, and `;` is the character after `:`."""
     return (table.c.id > run_id.concat(fixed(":"))) & (table.c.id < run_id.concat(fixed(";")))
 
 
@@ -40,7 +124,7 @@ def of_listed_runs(table: Any) -> Any:
 
 
 def _held_by_worker() -> Any:
-    # The text joined to `worker` keeps the planner on the primary key.
+    # Appending '' to `worker` hides its index, so the planner takes the primary key.
     return Among(tasks.c.id, "ids") & (tasks.c.worker + fixed("") == bindparam("worker"))
 
 
@@ -48,20 +132,20 @@ def _claiming(candidates: Any) -> Any:
     candidates = candidates.limit(bindparam("limit")).with_for_update(skip_locked=True, of=tasks)
     claim = update(tasks).where(Among(tasks.c.id, candidates.correlate(None)))
     claim = claim.values(status=fixed("running"), worker=bindparam("claimer"))
-    return claim.returning(*(tasks.c[name] for name in COLUMNS))
+    return claim.returning(*(tasks.c[name] for name in _COLUMNS))
 
 
-@Query
+@returns(TaskRow)
 def claim() -> Any:
-    """The most urgent and then the oldest tasks of a partition, down to a priority."""
+    """Claim the most urgent and then the oldest tasks of a partition, down to a priority."""
     ready = is_("ready") & (tasks.c.partition == bindparam("from_partition"))
     candidates = select(tasks.c.id).where(ready, tasks.c.priority <= bindparam("lowest"))
     return _claiming(candidates.order_by(tasks.c.priority, tasks.c.due, tasks.c.id))
 
 
-@Query
+@returns(TaskRow)
 def claim_for_runs() -> Any:
-    """Tasks of some runs only, whatever else waits."""
+    """Claim tasks of some runs only, whatever else waits."""
     runs = listed("runs")
     waiting = tasks.c.status.concat(fixed("")).in_([fixed("ready"), fixed("limited")])
     candidates = select(tasks.c.id).select_from(runs).join(tasks, of_run(runs.c.value))
@@ -72,54 +156,60 @@ def claim_for_runs() -> Any:
 
 @Query
 def unclaim() -> Any:
+    """Undo a claim that this transaction made."""
     chosen = update(tasks).where(Among(tasks.c.id, "ids"))
     return chosen.values(status=fixed("ready"), worker=null())
 
 
-@Query
+@returns(Deleted)
 def finish() -> Any:
-    """The fence: only what this deletes may be recorded."""
+    """Delete the tasks that this worker still holds. Only their results may be recorded."""
     return delete(tasks).where(_held_by_worker()).returning(tasks.c.id, tasks.c.concurrency_group)
 
 
-@Query
+@returns(Id)
 def still_held() -> Any:
+    """Which of some tasks this worker still holds."""
     return select(tasks.c.id).where(_held_by_worker())
 
 
-@Query
+@returns(Claimed)
 def held_by() -> Any:
-    return select(tasks.c.id, tasks.c.strand).where(
+    """All the tasks that one worker holds."""
+    return select(tasks.c.id, tasks.c.strand, tasks.c.worker).where(
         is_("running"), tasks.c.worker == bindparam("worker")
     )
 
 
-@Query
+@returns(Claimed)
 def orphans() -> Any:
     """Claimed tasks whose worker has lost its lease."""
     leased = exists().where(leases.c.id == tasks.c.worker)
     return select(tasks.c.id, tasks.c.strand, tasks.c.worker).where(is_("running"), ~leased)
 
 
-@Query
+@returns(DueTimer)
 def take_timers() -> Any:
+    """Delete timers that are due, so that each fires once. A retry's backoff is a timer too."""
     timed = tasks.c.status.concat(fixed("")).in_([fixed("timer"), fixed("retry")])
     due = delete(tasks).where(Among(tasks.c.id, "ids"), timed, tasks.c.due <= bindparam("now"))
     return due.returning(tasks.c.due, tasks.c.id, tasks.c.strand, tasks.c.concurrency_group)
 
 
-@Query
+@returns(StrandId)
 def strands_with_due_timers() -> Any:
+    """The strands of one run that have a timer due."""
     own = of_run(bindparam("id", type_=tasks.c.id.type))
     return select(tasks.c.strand).where(own, is_("timer"), tasks.c.due <= bindparam("now"))
 
 
-@Query
+@returns(Id)
 def ids_of_runs() -> Any:
+    """The ids of all the tasks of some runs."""
     return of_listed_runs(tasks)
 
 
-@Query
+@returns(Deleted)
 def withdraw() -> Any:
     """Delete tasks, unless they are claimed."""
     unclaimed = delete(tasks).where(Among(tasks.c.id, "ids"), tasks.c.status != fixed("running"))
@@ -137,14 +227,15 @@ def halt() -> Any:
     )
 
 
-@Query
+@returns(Id)
 def runs_still_executing() -> Any:
+    """Which of some runs have a handler running."""
     runs = listed("runs")
     running = exists().where(of_run(runs.c.value), tasks.c.status + fixed("") == fixed("running"))
     return select(runs.c.value).where(running)
 
 
-@Query
+@returns(TaskSummary)
 def summary_of_runs() -> Any:
     """Each partition and status that some runs have tasks in, with the earliest due time."""
     runs, columns = listed("runs"), (tasks.c.partition, tasks.c.status)
@@ -154,11 +245,13 @@ def summary_of_runs() -> Any:
 
 @Query
 def set_progress() -> Any:
+    """Store what a handler gave to `ctx.progress`, if this worker still holds its task."""
     return update(tasks).where(_held_by_worker()).values(progress=bindparam("progress_json"))
 
 
-@Query
+@returns(TaskStatus)
 def of_a_run() -> Any:
+    """The tasks of one run, for `status` and `trace`."""
     columns = (tasks.c.id, tasks.c.status, tasks.c.partition, tasks.c.worker, tasks.c.progress)
     return (
         select(*columns)
@@ -167,9 +260,9 @@ def of_a_run() -> Any:
     )
 
 
-@Query
+@returns(PartitionDepth)
 def by_partition() -> Any:
-    """How many tasks each partition has in each status, and since when."""
+    """How many handlers' tasks each partition has in each status, and since when."""
     work = tasks.c.status != fixed("timer")
     columns = (tasks.c.partition, tasks.c.status)
     return (
