@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
-from queuety.cli.root import Suggesting
+from queuety.cli.suggesting import Suggesting
 from queuety.errors import NoDatabase
 from queuety.passwords import is_file
 

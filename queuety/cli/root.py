@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from queuety.errors import InvalidDefinition, QueuetyError, did_you_mean
+from queuety.cli.suggesting import Suggesting
+from queuety.errors import InvalidDefinition, QueuetyError
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -67,18 +68,6 @@ _SECTIONS = {
     },
 }
 _COMMANDS = {name: entry for section in _SECTIONS.values() for name, entry in section.items()}
-
-
-class Suggesting(click.Group):
-    """A group that says which command an unknown one may stand for."""
-
-    def resolve_command(
-        self, ctx: click.Context, args: list[str]
-    ) -> tuple[str | None, click.Command | None, list[str]]:
-        name, known = args[0], self.list_commands(ctx)
-        if name not in known and not name.startswith("-") and not ctx.resilient_parsing:
-            ctx.fail(f"No such command {name!r}.{did_you_mean(name, known)}")
-        return super().resolve_command(ctx, args)
 
 
 class Root(Suggesting):

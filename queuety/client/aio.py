@@ -32,7 +32,7 @@ async def _iterate(items: Iterator[Any]) -> AsyncIterator[Any]:
 
 
 async def _on_thread(function: Callable[[], Any]) -> Any:
-    """A thread of its own: in the loop's small pool, a few waits would block every other call."""
+    """Each call gets a new thread. In the loop's small pool, a few waits would block the rest."""
     import asyncio
     from concurrent.futures import Future
     from contextvars import copy_context

@@ -2,15 +2,19 @@
 
 from collections import Counter
 from difflib import unified_diff
+from pathlib import Path
 from typing import Any
 
-from queuety.client.publishing import infos
+from queuety.client.linting import lint_files, require_valid
+from queuety.client.publishing import applied_models, infos
 from queuety.client.results import Applied, DefinitionInfo
 from queuety.client.revisions import Revision, revisions_in
+from queuety.client.transactions import read_or
 from queuety.definitions.steps import Call
 from queuety.errors import InvalidDefinition
 from queuety.handlers.loading import HandlerNotFound, load
 from queuety.lint import Report
+from queuety.store.database import Database
 from queuety.store.queries import catalog as queries
 from queuety.store.queries import runs
 from queuety.store.transaction import Lock, Transaction
@@ -20,7 +24,21 @@ from queuety.values import dumps, loads
 from queuety.worker.rules import change_rules
 
 
-class Application:
+def apply(
+    database: Database, app_dir: str, paths: list[Path], dry_run: bool, prune: bool
+) -> list[Applied]:
+    applied = {} if prune else applied_models(database)
+    plan = ApplyPlan(require_valid(lint_files(app_dir, paths, applied, True)), prune)
+    if dry_run:
+        changes = read_or(database, None, plan.preview) or plan.preview(None)
+        return plan.warn_of_missing_handlers(changes)
+    database.prepare(create=True)
+    return database.write(plan.store)
+
+
+class ApplyPlan:
+    """Compares linted definitions with those that are applied, to preview or store the change."""
+
     def __init__(self, report: Report, prune: bool) -> None:
         self.report, self.prune = report, prune
         self.new = revisions_in(report, report.documents)

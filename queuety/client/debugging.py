@@ -16,7 +16,6 @@ from typing import Any
 from msgspec import Struct
 
 from queuety.client import describing
-from queuety.client.base import Base
 from queuety.client.inspecting import entry_id
 from queuety.client.notes import Notes, artifacts_of
 from queuety.client.results import Artifact, Chunk, LogLine, Result, RunSummary, TracedTask
@@ -25,6 +24,7 @@ from queuety.definitions.model import Definition
 from queuety.definitions.steps import Step
 from queuety.engine.history import lineage
 from queuety.engine.run import Run
+from queuety.store.database import Database
 from queuety.store.queries import runs
 from queuety.store.transaction import Transaction
 from queuety.turn.loading import Reader
@@ -118,8 +118,8 @@ class Moment(Struct):
 class Debugger:
     """Keeps the outlines of the last few runs that it was asked about. Threads may share one."""
 
-    def __init__(self, client: Base) -> None:
-        self._database = client.database
+    def __init__(self, database: Database) -> None:
+        self._database = database
         self._outline = lru_cache(_OUTLINES_KEPT)(_Outline)
 
     def summary(self, run: str) -> RunSummary:

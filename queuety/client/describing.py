@@ -32,7 +32,7 @@ def summaries(transaction: Transaction, rows: list[RunRow]) -> list[RunSummary]:
     ]
 
 
-def status(transaction: Transaction, run: Run, has_messages: bool = True) -> RunStatus:
+def status(transaction: Transaction, run: Run, has_messages: bool) -> RunStatus:
     posted = _posted_events(transaction, [run.id] if has_messages else [])
     fields = {**_fields(run, posted[run.id]), "waiting_for": _waits(transaction, run)}
     return RunStatus(**fields, state=copy(dict(state_of(run))), output=output_of(run))

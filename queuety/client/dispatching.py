@@ -1,14 +1,14 @@
 """`dispatch`: starting runs."""
 
 from collections.abc import Iterable, Sequence
-from datetime import datetime, timedelta
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-from queuety.client.base import Base
+from queuety.client.arguments import Delay
 from queuety.definitions.model import Definition
 from queuety.engine.inputs import Started
 from queuety.engine.position import Origin
 from queuety.errors import InvalidInput
+from queuety.store.database import Database
 from queuety.store.transaction import Transaction
 from queuety.times import due_time
 from queuety.turn import catalog
@@ -17,87 +17,65 @@ from queuety.turn.starting import admit, checked_json, priority_number
 from queuety.turn.turn import Turn
 from queuety.values import JsonObject
 
-Delay: TypeAlias = float | str | timedelta | datetime | None
 Admitted: TypeAlias = list[tuple[JsonObject, str | None]]  # each first state, with its key
 
 _RUNS_IN_MEMORY = 2000
 
 
-class Dispatching(Base):
-    def dispatch(
-        self,
-        name: str,
-        payload: object = None,
-        *,
-        key: object = None,
-        delay: Delay = None,
-        priority: str | None = None,
-        version: str | None = None,
-        connection: Any = None,
-    ) -> str:
-        """Start a run, and return its id. With a key that was used before, return that run's."""
-        requests = [(payload, key, "payload")]
-        return self._dispatch(name, requests, delay, priority, version, connection)[0]
+class Request(NamedTuple):
+    payload: object
+    key: object = None
+    label: str = "payload"  # what an error calls the payload
 
-    def dispatch_many(
-        self,
-        name: str,
-        payloads: Iterable[object],
-        *,
-        delay: Delay = None,
-        priority: str | None = None,
-        version: str | None = None,
-        connection: Any = None,
-        labels: Sequence[str] | None = None,
-    ) -> list[str]:
-        """Start a run for each payload, all or none. An error names a payload by its label."""
-        if isinstance(payloads, dict | str):
-            raise InvalidInput("dispatch_many takes a list of payloads. For one, use dispatch.")
-        requests = [
-            (payload, None, labels[index] if labels else f"payloads[{index}]")
-            for index, payload in enumerate(payloads)
-        ]
-        return self._dispatch(name, requests, delay, priority, version, connection)
 
-    def _dispatch(
-        self,
-        name: str,
-        requests: Sequence[tuple[object, object, str]],
-        delay: Delay,
-        priority: str | None,
-        version: str | None,
-        connection: Any,
-    ) -> list[str]:
-        number = priority_number(priority)
+class Batch(NamedTuple):
+    """Runs of one definition, which start all or none."""
 
-        def check(transaction: Transaction) -> tuple[Definition, Admitted]:
-            definition = catalog.with_version(
-                transaction, catalog.current(transaction, name), version
-            )
-            checked = [
-                admit(definition, checked_json(p, label), key, label) for p, key, label in requests
+    name: str
+    requests: Sequence[Request]
+    delay: Delay
+    priority: str | None
+    version: str | None
+
+
+def labelled(payloads: Iterable[object], labels: Sequence[str] | None) -> list[Request]:
+    if isinstance(payloads, dict | str):
+        raise InvalidInput("dispatch_many takes a list of payloads. For one, use dispatch.")
+    return [
+        Request(payload, None, labels[index] if labels else f"payloads[{index}]")
+        for index, payload in enumerate(payloads)
+    ]
+
+
+def dispatch(database: Database, batch: Batch, connection: Any) -> list[str]:
+    priority = priority_number(batch.priority)
+    # Many payloads are checked ahead, so that no lock is held meanwhile.
+    checks_ahead = len(batch.requests) > 1 and connection is None
+    checked = database.peek(lambda tx: _check(tx, batch)) if checks_ahead else None
+
+    def start(transaction: Transaction) -> list[str]:
+        definition, admitted = checked or _check(transaction, batch)
+        ids: list[str] = []
+        for first in range(0, len(admitted), _RUNS_IN_MEMORY):
+            turn = Turn(transaction)
+            now = turn.now
+            due = None if batch.delay is None else due_time(batch.delay, now)
+            starts = [
+                Started(Origin(new_run_id(now), now, key, priority=priority), payload, due)
+                for payload, key in admitted[first : first + _RUNS_IN_MEMORY]
             ]
-            return definition, checked
+            ids += turn.dispatch(definition, starts)
+            turn.write(last=len(ids) == len(admitted))
+            turn.close()
+        return ids
 
-        # Many payloads are checked ahead, so that no lock is held meanwhile.
-        ahead = self.database.peek(check) if len(requests) > 1 and connection is None else None
+    return database.write(start) if connection is None else database.join(connection, start)
 
-        def start(transaction: Transaction) -> list[str]:
-            definition, admitted = ahead or check(transaction)
-            ids: list[str] = []
-            for first in range(0, len(admitted), _RUNS_IN_MEMORY):
-                turn = Turn(transaction)
-                now = turn.now
-                due = None if delay is None else due_time(delay, now)
-                starts = [
-                    Started(Origin(new_run_id(now), now, key, priority=number), payload, due)
-                    for payload, key in admitted[first : first + _RUNS_IN_MEMORY]
-                ]
-                ids += turn.dispatch(definition, starts)
-                turn.write(last=len(ids) == len(admitted))
-                turn.close()
-            return ids
 
-        if connection is None:
-            return self.database.write(start)
-        return self.database.join(connection, start)
+def _check(transaction: Transaction, batch: Batch) -> tuple[Definition, Admitted]:
+    current = catalog.current(transaction, batch.name)
+    definition = catalog.with_version(transaction, current, batch.version)
+    return definition, [
+        admit(definition, checked_json(payload, label), key, label)
+        for payload, key, label in batch.requests
+    ]

@@ -60,7 +60,7 @@ def export(transaction: Transaction, reference: str, entry: int | str | None = N
     noted = transaction.all(notes.of_run, run=run.id, kinds=["log", "chunk"], after=0)
     return Export(
         1,
-        to_builtins(describing.status(transaction, run)),
+        to_builtins(describing.read_status(transaction, run.id)),
         _definitions(transaction, run),
         list(reader.entries(run.id)),
         run.seq if entry is None else entry_id(run, entry),

@@ -5,10 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from queuety.client.publishing import DEFAULT_FOLDER, PathLike, Publishing
+from queuety.client.arguments import DEFAULT_FOLDER, PathLike
+from queuety.client.publishing import applied_models
 from queuety.client.revisions import Revision, revisions_in
 from queuety.definitions.model import Definition, Resources
-from queuety.errors import InvalidDefinition, InvalidInput, NotFound, did_you_mean
+from queuety.errors import InvalidInput, NotFound, did_you_mean
+from queuety.store.database import Database
+from queuety.turn import catalog
 
 if TYPE_CHECKING:
     from queuety.lint import Report
@@ -21,13 +24,24 @@ class Found:
     resources: list[Resources] = field(default_factory=list)
 
 
-def find_definition(client: Publishing, target: PathLike, import_handlers: bool = True) -> Found:
+def diagram(database: Database, app_dir: str, target: PathLike, format: str) -> str:
+    from queuety import graph
+
+    if format not in ("mermaid", "dot"):
+        raise InvalidInput(f"{format!r} is not a format of diagrams. Use mermaid or dot.")
+    found = find_definition(database, app_dir, target, import_handlers=False).definition
+    return graph.mermaid(found) if format == "mermaid" else graph.dot(found)
+
+
+def find_definition(
+    database: Database, app_dir: str, target: PathLike, import_handlers: bool = True
+) -> Found:
     """A file stands for its main definition. A name is applied, or else in the default folder."""
     path, name = Path(target), None
     if path.suffix.lower() not in (".yaml", ".yml") and not path.is_file():
         name = str(target)
         try:
-            return Found(client.definition(name))
+            return Found(database.read(lambda tx: catalog.current(tx, str(target))))
         except NotFound as error:
             files = _files_in(Path(DEFAULT_FOLDER))
             if name not in files:
@@ -35,7 +49,7 @@ def find_definition(client: Publishing, target: PathLike, import_handlers: bool 
                     f"{error}{did_you_mean(name, files)}" if files else str(error)
                 ) from None
             path = files[name]
-    report = _check(client, path, import_handlers)
+    report = _lint(database, app_dir, path, import_handlers)
     own = [each.name for each in report.documents if each.kind != "resources"]
     if not own:
         raise InvalidInput(f"{path} holds no workflow and no machine.")
@@ -47,14 +61,14 @@ def find_definition(client: Publishing, target: PathLike, import_handlers: bool 
     return Found(runnable[name].model, runnable, resources)
 
 
-def _check(client: Publishing, file: Path, import_handlers: bool) -> "Report":
-    """What a file starts may be beside it, or be applied."""
-    try:
-        return client._check([file], None, import_handlers)
-    except InvalidDefinition:
-        if not (applied := client._applied()):
-            raise
-    return client._check([file], applied, import_handlers)
+def _lint(database: Database, app_dir: str, file: Path, import_handlers: bool) -> "Report":
+    """The definitions that a file starts are looked for beside it, then among those applied."""
+    from queuety.client.linting import lint_files, require_valid
+
+    report = lint_files(app_dir, [file], None, import_handlers)
+    if report.errors and (applied := applied_models(database)):
+        report = lint_files(app_dir, [file], applied, import_handlers)
+    return require_valid(report)
 
 
 def _files_in(folder: Path) -> dict[str, Path]:

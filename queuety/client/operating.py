@@ -1,17 +1,15 @@
-"""Queues, workers, schedules, metrics and retention."""
-
-from collections.abc import Callable
-from datetime import timedelta
+"""Queues, workers, schedules and metrics."""
 
 from queuety.client import measuring
-from queuety.client.base import Base
-from queuety.client.results import Metrics, Overview, Purged, ScheduleInfo, WorkerInfo
+from queuety.client.results import Metrics, Overview, ScheduleInfo, WorkerInfo
+from queuety.client.transactions import read_or
 from queuety.errors import InvalidInput, NotFound, did_you_mean
+from queuety.store.database import Database
 from queuety.store.queries import catalog as queries
 from queuety.store.queries import runs, workers
 from queuety.store.queries.catalog import ScheduleRow
 from queuety.store.transaction import Transaction
-from queuety.times import iso, parse_duration
+from queuety.times import iso
 from queuety.turn.names import label
 from queuety.turn.schedules import next_slot, schedule_of
 from queuety.values import loads
@@ -21,64 +19,34 @@ from queuety.worker.rules import PAUSED, change_rules
 COUNT_CAP = 100_000
 
 
-class Operating(Base):
-    def overview(self) -> Overview:
-        def read(transaction: Transaction) -> Overview:
-            counts = dict(transaction.all(runs.count_by_status, cap=COUNT_CAP))
-            return Overview(measuring.queues(transaction), _workers(transaction), counts, COUNT_CAP)
+def overview(database: Database) -> Overview:
+    def read(transaction: Transaction) -> Overview:
+        counts = dict(transaction.all(runs.count_by_status, cap=COUNT_CAP))
+        return Overview(measuring.queues(transaction), _workers(transaction), counts, COUNT_CAP)
 
-        return self._read_or(
-            Overview([], [], dict.fromkeys((*runs.LIVE, *runs.ENDED), 0), COUNT_CAP), read
-        )
-
-    def metrics(self, window: float | str | timedelta | None = "1h") -> Metrics:
-        """Over the last `window`, in whole minutes and up to a day; with None, over all time."""
-        seconds = None if window is None else parse_duration(window)
-        if seconds is not None and seconds > KEPT_MINUTES * 60:
-            raise InvalidInput("Metrics are kept by the minute for one day. Use a shorter window.")
-        return self._read_or(
-            Metrics(seconds, [], [], [], {}), lambda tx: measuring.metrics(tx, seconds)
-        )
-
-    def pause_queue(self, queue: str) -> None:
-        """No worker takes its tasks, until it is resumed."""
-        self.database.write(lambda tx: change_rules(tx, (_paused_key(queue), "yes")))
-
-    def resume_queue(self, queue: str) -> None:
-        self.database.write(lambda tx: change_rules(tx, (_paused_key(queue), "")))
-
-    def schedules(self) -> list[ScheduleInfo]:
-        def read(transaction: Transaction) -> list[ScheduleInfo]:
-            rows = transaction.all(queries.all_schedules)
-            return [_schedule(transaction, row) for row in rows]
-
-        return self._read_or([], read)
-
-    def pause_schedule(self, name: str) -> None:
-        """Pause all of a workflow's schedules. Applying it again leaves them paused."""
-        self.database.write(lambda transaction: _set_paused(transaction, name, True))
-
-    def resume_schedule(self, name: str) -> None:
-        """The slots that passed during the pause are not made up for."""
-        self.database.write(lambda transaction: _set_paused(transaction, name, False))
-
-    def purge(
-        self,
-        older_than: float | str | timedelta,
-        *,
-        dry_run: bool = False,
-        progress: Callable[[Purged], None] | None = None,
-    ) -> Purged:
-        """Delete runs that ended longer ago than that, unless a run that stays needs them."""
-        from queuety.client.purging import purge
-
-        return purge(self.database, parse_duration(older_than), dry_run, progress)
+    no_runs = dict.fromkeys((*runs.LIVE, *runs.ENDED), 0)
+    return read_or(database, Overview([], [], no_runs, COUNT_CAP), read)
 
 
-def _paused_key(queue: str) -> str:
+def metrics(database: Database, seconds: float | None) -> Metrics:
+    if seconds is not None and seconds > KEPT_MINUTES * 60:
+        raise InvalidInput("Metrics are kept by the minute for one day. Use a shorter window.")
+    nothing = Metrics(seconds, [], [], [], {})
+    return read_or(database, nothing, lambda tx: measuring.metrics(tx, seconds))
+
+
+def schedules(database: Database) -> list[ScheduleInfo]:
+    def read(transaction: Transaction) -> list[ScheduleInfo]:
+        rows = transaction.all(queries.all_schedules)
+        return [_schedule(transaction, row) for row in rows]
+
+    return read_or(database, [], read)
+
+
+def set_queue_paused(transaction: Transaction, queue: str, paused: bool) -> None:
     if not queue.strip():
         raise InvalidInput("A queue's name can't be empty.")
-    return PAUSED + label(queue)
+    change_rules(transaction, (PAUSED + label(queue), "yes" if paused else ""))
 
 
 def _workers(transaction: Transaction) -> list[WorkerInfo]:
@@ -97,7 +65,7 @@ def _schedule(transaction: Transaction, row: ScheduleRow) -> ScheduleInfo:
     return ScheduleInfo(row.name, *timing, bool(row.paused), iso(row.slot), row.last_run)
 
 
-def _set_paused(transaction: Transaction, name: str, paused: bool) -> None:
+def set_schedules_paused(transaction: Transaction, name: str, paused: bool) -> None:
     rows = transaction.all(queries.lock_schedules)
     if not (own := [row for row in rows if row.name == name]):
         raise NotFound(f"{name!r} has no schedule.{did_you_mean(name, (row.name for row in rows))}")

@@ -1,17 +1,21 @@
 """`send`: giving a run an event, and telling the sender what became of it."""
 
-from typing import Any
+from __future__ import annotations
 
-from queuety.client.base import Base
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from queuety.client.arguments import make_importable
 from queuety.client.polling import ticks
 from queuety.client.results import Sent
 from queuety.definitions.model import Machine
 from queuety.engine.events import verdict
-from queuety.engine.inputs import AnyInput, Event
+from queuety.engine.inputs import AnyInput, Event, HandedBack
 from queuety.engine.invocation import Invocation, invocation
 from queuety.engine.run import Run, Task
 from queuety.engine.signals import GUARD, is_resting
 from queuety.errors import EventRefused, InvalidInput
+from queuety.store.database import Database
 from queuety.store.queries import runs, tasks, workers
 from queuety.store.queries.notes import add as add_notes
 from queuety.store.queries.tasks import TaskRow
@@ -23,65 +27,60 @@ from queuety.turn.world import check_recipient
 from queuety.turn.writing import outbox_row
 from queuety.values import JsonObject
 
+if TYPE_CHECKING:
+    from queuety.worker.slots import Loader
+
 _GUARD_RESERVED_FOR = 15.0  # if the sender dies in a guard, a worker gets it after this
-_WAIT_FOR_VERDICT = 2.0
-_GUARDS_FOR_OTHERS = 10
+_WAIT_FOR_VERDICT = 2.0  # seconds, while a worker runs the guard
+_GUARDS_FOR_OTHERS = 10  # how many a sender runs for later events, once its own is decided
 
 
-class Sending(Base):
-    def send(
-        self,
-        run: str,
-        event: str,
-        payload: object = None,
-        *,
-        event_key: object = None,
-        expect_state: str | None = None,
-        connection: Any = None,
-    ) -> Sent:
-        """Send an event. A refusal raises `EventRefused`, and a bad payload `InvalidInput`."""
-        key = None if event_key is None else checked_key(event_key)
-        name, expected = checked_json([event, expect_state], "the event")
-        happening = Event(name, checked_json(payload), key, expected)
-        if connection is not None:
-            return self.database.join(connection, lambda tx: _post(tx, run, happening))
-        exchange = _Exchange(run, happening)
-        self.database.write(exchange.deliver)
-        exchange.accept()
-        if exchange.guard or (exchange.outcome is None and exchange.is_deciding):
-            self._see_through(exchange)
-        return exchange.answer()
+def checked_event(event: str, payload: object, key: object, expect_state: str | None) -> Event:
+    checked = None if key is None else checked_key(key)
+    name, expected = checked_json([event, expect_state], "the event")
+    return Event(name, checked_json(payload), checked, expected)
 
-    def _see_through(self, exchange: "_Exchange") -> None:
-        """Run guards here where that can be done. Otherwise wait briefly for whoever runs them."""
-        from queuety.client.guards import run_guard
 
-        self._find_handlers()
-        spare, handed_back = _GUARDS_FOR_OTHERS, False
-        while exchange.guard:
-            spare -= exchange.outcome is not None
-            row, wanted = exchange.guard
-            result, notes = run_guard(
-                self.database,
-                self._loader,
-                row,
-                wanted,
-                is_own=exchange.outcome is None and exchange.guard_is_own,
-            )
-            handed_back = not hasattr(result, "attempt")
-            exchange.may_reserve = spare > 0 and not handed_back
-            self.database.write(lambda tx: exchange.record(tx, row, result, notes))  # noqa: B023
-            exchange.accept()
-        if handed_back and not self.database.peek(lambda tx: tx.all(workers.everyone)):
+def send(database: Database, run: str, event: Event, app_dir: str, loader: Loader | None) -> Sent:
+    delivery = _Delivery(run, event)
+    database.write(delivery.deliver)
+    delivery.committed()
+    if delivery.guard:
+        make_importable(app_dir)
+        has_handed_back = _run_guards(database, delivery, loader)
+        if has_handed_back and not database.peek(lambda tx: tx.all(workers.everyone)):
+            return delivery.answer()  # no worker is up to wait for
+    _wait_for_verdict(database, delivery)
+    return delivery.answer()
+
+
+def _run_guards(database: Database, delivery: _Delivery, loader: Loader | None) -> bool:
+    """Run guards in this process. Returns whether one didn't import, and was left to workers."""
+    from queuety.client.guards import run_guard
+
+    spare, has_handed_back = _GUARDS_FOR_OTHERS, False
+    while delivery.guard:
+        spare -= delivery.verdict is not None
+        row, call = delivery.guard
+        is_own = delivery.verdict is None and delivery.guard_is_own
+        result, notes = run_guard(database, loader, row, call, is_own)
+        has_handed_back = isinstance(result, HandedBack)
+        delivery.may_reserve = spare > 0 and not has_handed_back
+        database.write(partial(delivery.record_guard, row, result, notes))
+        delivery.committed()
+    return has_handed_back
+
+
+def _wait_for_verdict(database: Database, delivery: _Delivery) -> None:
+    """Wait briefly while another process runs a guard that the event's verdict depends on."""
+    for _ in ticks(_WAIT_FOR_VERDICT):
+        if delivery.verdict is not None or not delivery.is_deciding:
             return
-        for _ in ticks(_WAIT_FOR_VERDICT):
-            if exchange.outcome is not None or not exchange.is_deciding:
-                return
-            self.database.read(exchange.look)
-            exchange.accept()
+        database.read(delivery.refresh)
+        delivery.committed()
 
 
-def _post(transaction: Transaction, reference: str, event: Event) -> Sent:
+def post(transaction: Transaction, reference: str, event: Event) -> Sent:
     """In the application's transaction nothing is locked: a worker decides after the commit."""
     run = Reader(transaction).get(reference)
     check_size(run.definition, event.payload)
@@ -92,17 +91,17 @@ def _post(transaction: Transaction, reference: str, event: Event) -> Sent:
     return Sent("held", run.position.machine.state if run.position.machine else None, run.id)
 
 
-class _Exchange:
+class _Delivery:
     """One event, through the transactions that it takes to decide it."""
 
     run: Run
 
     def __init__(self, reference: str, event: Event) -> None:
         self.reference, self.event = reference, event
-        self.outcome: JsonObject | None = None
-        self.guard: tuple[TaskRow, Invocation] | None = None
-        self.may_reserve = True
-        self._found: JsonObject | None = None
+        self.verdict: JsonObject | None = None  # the committed entry that decided the event
+        self.guard: tuple[TaskRow, Invocation] | None = None  # reserved for this sender to run
+        self.may_reserve = True  # whether the next guard is reserved, or left to workers
+        self._uncommitted: JsonObject | None = None  # the verdict that the open transaction saw
 
     def deliver(self, transaction: Transaction) -> None:
         turn = Turn(transaction)
@@ -111,26 +110,29 @@ class _Exchange:
         turn.catch_up(run)
         turn.awaited_event = run.id, run.seq + 1
         self._decide(turn, run, self.event)
+        if self._uncommitted is None and run.position.phase == "ended":  # in the write itself
+            self._read_verdict(turn)
 
-    def record(
-        self, transaction: Transaction, row: TaskRow, result: AnyInput, notes: list[Any]
+    def record_guard(
+        self, row: TaskRow, result: AnyInput, notes: list[Any], transaction: Transaction
     ) -> None:
         turn = Turn(transaction)
         run = turn.lock_one(self.run.id)
         turn.awaited_event = run.id, self.event.id
-        held = transaction.all(tasks.finish, ids=[row.id], worker=row.worker)
-        transaction.write([(add_notes, notes if held else [])])
-        self._decide(turn, run, result if held else None)
-        self._found = self._found or verdict(turn.entries(run.id, self.event.id), self.event.id)
+        is_still_ours = transaction.all(tasks.finish, ids=[row.id], worker=row.worker)
+        transaction.write([(add_notes, notes if is_still_ours else [])])
+        self._decide(turn, run, result if is_still_ours else None)
+        if self.verdict is None and self._uncommitted is None:  # others may have decided meanwhile
+            self._read_verdict(turn)
 
-    def look(self, transaction: Transaction) -> None:
+    def refresh(self, transaction: Transaction) -> None:
         reader = Reader(transaction)
         self.run = reader.get(self.run.id)
-        self._found = verdict(reader.entries(self.run.id, self.event.id), self.event.id)
+        self._read_verdict(reader)
 
-    def accept(self) -> None:
-        """The transaction has committed."""
-        self.outcome = self.outcome or self._found
+    def committed(self) -> None:
+        """Call this after each transaction, since one that is tried again must leave no verdict."""
+        self.verdict = self.verdict or self._uncommitted
 
     @property
     def is_deciding(self) -> bool:
@@ -144,7 +146,7 @@ class _Exchange:
         return bool(machine and machine.deciding and machine.deciding.entry == self.event.id)
 
     def answer(self) -> Sent:
-        run, outcome = self.run, self.outcome or {}
+        run, outcome = self.run, self.verdict or {}
         state = run.position.machine.state if run.position.machine else None
         if outcome.get("kind") != "event_refused":
             names: Any = {"event_taken": "applied", "event_duplicate": "duplicate", None: "held"}
@@ -164,10 +166,11 @@ class _Exchange:
         self.run, self.guard, self._now = run, None, turn.now
         if happening is not None:
             turn.drive(run, happening)
-        self._found = verdict(run.entries, self.event.id)
+        self._uncommitted = verdict(run.entries, self.event.id)
         turn.write(self._reserve_guard if self.may_reserve else None)
-        if self._found is None and run.position.phase == "ended":  # it may have ended in the write
-            self._found = verdict(turn.entries(run.id, self.event.id), self.event.id)
+
+    def _read_verdict(self, reader: Reader) -> None:
+        self._uncommitted = verdict(reader.entries(self.run.id, self.event.id), self.event.id)
 
     def _reserve_guard(self, run: Run, task: Task, row: TaskRow) -> TaskRow:
         """Store a guard's task as a timer, which only this sender may finish before it is due."""

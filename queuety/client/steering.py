@@ -3,15 +3,16 @@
 from collections.abc import Callable, Sequence
 from copy import copy
 from functools import partial
-from typing import Any, Protocol, cast, overload
+from typing import overload
 
 from queuety.client import describing
-from queuety.client.base import Base
 from queuety.client.inspecting import check_filters, find_runs
 from queuety.client.results import RunStatus, RunSummary
+from queuety.client.transactions import change, read_or
 from queuety.engine.commands import can_retry, objection
 from queuety.engine.inputs import Cancel, Pause, Resume, Retry
 from queuety.errors import InvalidInput, Refused
+from queuety.store.database import Database
 from queuety.store.queries.runs import LIVE, load
 from queuety.store.transaction import Transaction
 from queuety.turn.loading import no_such_run
@@ -19,10 +20,21 @@ from queuety.turn.turn import Turn
 
 Command = Cancel | Retry | Pause | Resume
 _PAGE = 500
-_MESSAGE_ROUNDS = 200
+# The statuses that a filter looks through, unless it names one.
+_STATUSES: dict[object, Sequence[str]] = {
+    Retry: ("failed",),
+    Cancel: LIVE,
+    Pause: ("running", "waiting"),
+    Resume: ("paused",),
+}
 
 
-class Verb(Protocol):
+class Steer:
+    """One of the four verbs, bound to a database. They share this signature."""
+
+    def __init__(self, database: Database, command: Callable[..., Command]) -> None:
+        self._database, self._command = database, command
+
     @overload
     def __call__(self, runs: str, **options: bool) -> RunStatus: ...  # type: ignore[overload-overlap]
     @overload
@@ -36,37 +48,8 @@ class Verb(Protocol):
         limit: int | None = None,
         **options: bool,
     ) -> list[RunSummary]: ...
-
-
-class Steering(Base):
-    """Given runs change all or not at all. A filter passes over runs that the verb doesn't fit."""
-
-    @property
-    def retry(self) -> Verb:
-        """Go on from where a run failed, or repeat its failed compensations."""
-        return self._verb(Retry, ("failed",))
-
-    @property
-    def cancel(self) -> Verb:
-        """End a run and its child workflows. With `force=True`, skip any cleaning up."""
-        return self._verb(Cancel, LIVE)
-
-    @property
-    def pause(self) -> Verb:
-        """Start nothing more of a run. Handlers that are executing finish."""
-        return self._verb(Pause, ("running", "waiting"))
-
-    @property
-    def resume(self) -> Verb:
-        return self._verb(Resume, ("paused",))
-
-    def _verb(self, command: type[Command], statuses: Sequence[str]) -> Verb:
-        return cast(Verb, partial(self._steer, command, statuses))
-
-    def _steer(
+    def __call__(  # type: ignore[misc]
         self,
-        kind_of_command: Callable[..., Command],
-        statuses: Sequence[str],
         runs: str | Sequence[str] | None = None,
         *,
         name: str | None = None,
@@ -75,79 +58,61 @@ class Steering(Base):
         limit: int | None = None,
         **options: bool,
     ) -> RunStatus | list[RunSummary]:
-        command = kind_of_command(**options)
+        """Given runs change all or none. A filter passes over runs that the verb doesn't fit."""
+        database, command = self._database, self._command(**options)
         filters = check_filters(name=name, kind=kind, status=status)
         if (runs is None) == (not filters):
             raise InvalidInput("Give runs, or else a filter: a name, a kind or a status.")
+        if runs is None:
+            return _steer_matching(database, command, filters, limit)
+        references = [runs] if isinstance(runs, str) else list(runs)
+        changed = change(database, partial(_steer, command, references, strict=True))
         if isinstance(runs, str):
-            (changed,) = self._command(command, [runs], strict=True)
-            return self.database.read(lambda tx: describing.read_status(tx, changed))
-        if runs is not None:
-            return self._summaries(self._command(command, list(runs), strict=True))
-        done: list[RunSummary] = []
-        for each in [status] if status else statuses:
-            before = None
-            while limit is None or len(done) < limit:
-                size = _PAGE if limit is None else min(_PAGE, limit - len(done))
-                find = partial(
-                    find_runs, filters={**filters, "status": each}, limit=size, before=before
-                )
-                rows: list[Any] = self._read_or([], find)
-                if not (ids := [row.id for row in rows]):
-                    break
-                done += self._summaries(self._command(command, ids, strict=False))
-                before = ids[-1]
-        return done
+            return database.read(lambda tx: describing.read_status(tx, changed[0]))
+        return _summaries(database, changed)
 
-    def _command(self, command: Command, references: list[str], strict: bool) -> list[str]:
-        """Returns the ids of the runs that it changed."""
 
-        def work(turn: Turn) -> list[str]:
-            ids = dict(zip(turn.identify(references), references, strict=True))
-            turn.lock(ids)
-            changed = []
-            for id, reference in ids.items():
-                run = turn.runs.get(id)
-                if run and not (reason := objection(run, command)):
-                    if strict or not isinstance(command, Retry) or can_retry(run):
-                        turn.drive(run, copy(command))
-                        changed.append(id)
-                elif strict:
-                    verb = type(command).__name__.lower()
-                    raise (
-                        Refused(f"Can't {verb} run {id}: {reason}.")
-                        if run
-                        else no_such_run(reference)
-                    )
-            return changed
-
-        changed: list[str] = self._change(work)
-        return changed
-
-    def _summaries(self, ids: list[str]) -> list[RunSummary]:
-        """Read anew, since a child's answer may have changed a run once more."""
-
-        def read(transaction: Transaction) -> list[RunSummary]:
-            rows = {row.id: row for row in transaction.all(load, ids=ids)}
-            return describing.summaries(transaction, [rows[id] for id in ids if id in rows])
-
-        return self.database.read(read)
-
-    def _change(self, work: Callable[[Turn], Any]) -> Any:
-        """Commit a turn, then deliver its messages, so that children follow with no worker up."""
-
-        def commit(work: Callable[[Turn], Any], transaction: Transaction) -> tuple[Any, set[str]]:
-            result = work(turn := Turn(transaction))
-            return result, {target for writer in turn.write() for target, _ in writer.messages}
-
-        def deliver(targets: set[str], turn: Turn) -> None:
-            turn.lock(targets)
-            for run, happening in turn.take_messages(targets):
-                turn.drive(run, happening)
-
-        result, targets = self.database.write(partial(commit, work))
-        for _ in range(_MESSAGE_ROUNDS):
-            if not targets:
+def _steer_matching(
+    database: Database, command: Command, filters: dict[str, str], limit: int | None
+) -> list[RunSummary]:
+    """A page of runs at a time, each page in a transaction of its own."""
+    done: list[RunSummary] = []
+    for status in [filters["status"]] if "status" in filters else _STATUSES[type(command)]:
+        before, matching = None, {**filters, "status": status}
+        while limit is None or len(done) < limit:
+            size = _PAGE if limit is None else min(_PAGE, limit - len(done))
+            find = partial(find_runs, filters=matching, limit=size, before=before)
+            if not (ids := [row.id for row in read_or(database, None, find) or ()]):
                 break
-            _, targets = self.database.write(partial(commit, partial(deliver, targets)))
-        return result
+            changed = change(database, partial(_steer, command, ids, strict=False))
+            done += _summaries(database, changed)
+            before = ids[-1]
+    return done
+
+
+def _steer(command: Command, references: list[str], turn: Turn, strict: bool) -> list[str]:
+    """Returns the ids of the runs that changed. If `strict`, a run that can't is an error."""
+    ids = dict(zip(turn.identify(references), references, strict=True))
+    turn.lock(ids)
+    changed = []
+    for id, reference in ids.items():
+        if (run := turn.runs.get(id)) is None:
+            if strict:
+                raise no_such_run(reference)
+        elif reason := objection(run, command):
+            if strict:
+                raise Refused(f"Can't {type(command).__name__.lower()} run {id}: {reason}.")
+        elif strict or not isinstance(command, Retry) or can_retry(run):
+            turn.drive(run, copy(command))
+            changed.append(id)
+    return changed
+
+
+def _summaries(database: Database, ids: list[str]) -> list[RunSummary]:
+    """Read anew, since a child's answer may have changed a run once more."""
+
+    def read(transaction: Transaction) -> list[RunSummary]:
+        rows = {row.id: row for row in transaction.all(load, ids=ids)}
+        return describing.summaries(transaction, [rows[id] for id in ids if id in rows])
+
+    return database.read(read)

@@ -2,49 +2,39 @@
 
 from msgspec import convert, structs
 
-from queuety.client import describing
-from queuety.client.exports import Export, copy_into, export, read_export
+from queuety.client.exports import copy_into, export, read_export
 from queuety.client.inspecting import entry_id
-from queuety.client.results import RunStatus
-from queuety.client.steering import Steering
+from queuety.client.transactions import change
 from queuety.engine import inbox, relatives
 from queuety.engine.history import lineage
 from queuety.engine.inputs import Cancel, Event, Rewound, Suspend, Watch
 from queuety.engine.position import Watcher
 from queuety.engine.replay import replay
 from queuety.engine.run import Halt, Run
+from queuety.store.database import Database
 from queuety.store.queries import runs, tasks
 from queuety.turn.names import split_task_id
 from queuety.turn.turn import Turn
 from queuety.values import JsonObject
 
 
-class TimeTravel(Steering):
-    def rewind(self, run: str, entry: int | str) -> RunStatus:
-        """Take a run back to just after an entry, and let it go on. Nothing is undone or erased."""
-        id = self._change(lambda turn: _rewind(turn, turn.lock_one(run), entry))
-        return self.database.read(lambda tx: describing.read_status(tx, id))
+def rewind(database: Database, run: str, entry: int | str) -> str:
+    return change(database, lambda turn: _rewind(turn, turn.lock_one(run), entry))
 
-    def fork(self, run: str, entry: int | str | None = None) -> str:
-        """Start a copy of a run as it was just after an entry, or as it is. Returns its id."""
-        exported = self.database.read(lambda transaction: export(transaction, run, entry))
-        return self._copy(exported)
 
-    def export(self, run: str) -> JsonObject:
-        """A run with its history and its definitions, as JSON that `import_run` takes."""
-        return self.database.read(lambda transaction: export(transaction, run)).to_json()
+def fork(database: Database, run: str, entry: int | str | None) -> str:
+    exported = database.read(lambda transaction: export(transaction, run, entry))
+    return change(database, lambda turn: copy_into(turn, exported))
 
-    def import_run(self, exported: JsonObject) -> str:
-        """Make a copy of an exported run, and return its id. It applies nothing."""
-        checked = read_export(exported)
-        self.database.prepare(create=True)
-        return self._copy(checked)
 
-    import_ = import_run
+def export_run(database: Database, run: str) -> JsonObject:
+    return database.read(lambda transaction: export(transaction, run)).to_json()
 
-    def _copy(self, exported: Export) -> str:
-        id: str = self._change(lambda turn: copy_into(turn, exported))
-        return id
+
+def import_run(database: Database, exported: JsonObject) -> str:
+    checked = read_export(exported)
+    database.prepare(create=True)
+    return change(database, lambda turn: copy_into(turn, checked))
 
 
 def _rewind(turn: Turn, old: Run, entry: int | str) -> str:

@@ -38,7 +38,7 @@ def trace(transaction: Transaction, reference: str) -> Trace:
     tracer.add_states(sorted(tracer.tasks.values(), key=lambda task: task.error is None))
     id = tracer.run.id
     return Trace(
-        describing.status(transaction, tracer.run),
+        describing.read_status(transaction, id),
         tracer.groups,
         list(tracer.events.values()),
         list(tracer.tasks.values()),

@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 
 from queuety.client import Queuety
-from queuety.client.applying import Application
-from queuety.client.publishing import DEFAULT_FOLDER, PathLike
+from queuety.client.applying import ApplyPlan
+from queuety.client.arguments import DEFAULT_FOLDER, PathLike
 from queuety.client.revisions import revisions_in
 from queuety.definitions.model import Definition
 from queuety.errors import InvalidDefinition
@@ -61,7 +61,7 @@ class Library:
 
     def store(self, client: Queuety) -> None:
         client.database.prepare(create=True)
-        client.database.write(Application(self._report, prune=False).store)
+        client.database.write(ApplyPlan(self._report, prune=False).store)
         for name in {schedule.name for schedule in client.schedules()}:
             client.pause_schedule(name)
 

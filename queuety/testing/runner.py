@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from time import perf_counter
 
-from queuety.client.publishing import PathLike
+from queuety.client.arguments import PathLike
 from queuety.definitions.documents import Document
 from queuety.definitions.steps import Location
 from queuety.errors import EventRefused, InvalidInput, NotFound, QueuetyError

@@ -10,9 +10,8 @@ from typing import Any, Self
 import msgspec
 
 from queuety.client import Queuety
-from queuety.client.publishing import PathLike
+from queuety.client.arguments import Duration, PathLike
 from queuety.client.results import RunStatus, Sent
-from queuety.client.working import Duration
 from queuety.errors import InvalidInput, did_you_mean
 from queuety.testing.clock import Clock
 from queuety.testing.expectations import ScenarioFailed, compare

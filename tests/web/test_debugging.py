@@ -11,7 +11,7 @@ def entry_of(q, run, kind, step=None):
 
 def test_a_moment_has_all_of_a_step(any_site):
     q, run = any_site.q, any_site.finish("greet", {"name": "x", "greeting": 1}).id
-    moment = Debugger(q).moment(run, entry_of(q, run, "step_started"))
+    moment = Debugger(q.database).moment(run, entry_of(q, run, "step_started"))
     assert moment.task.input == {"name": "x"}
     assert moment.outcome["output"] == {"greeting": "Hello x"}
     assert moment.changes == [Change("greeting", "changed", 1, "Hello x")]
@@ -19,11 +19,11 @@ def test_a_moment_has_all_of_a_step(any_site):
     assert [chunk.chunk for chunk in moment.chunks] == ["x"]
     assert len(moment.artifacts) == 2
     with pytest.raises(NotFound):
-        Debugger(q).moment(run, 99)
+        Debugger(q.database).moment(run, 99)
 
 
 def test_a_failure_leads_to_its_traceback_until_it_is_mended(site):
-    debugger, run = Debugger(site.q), site.finish("gather").id
+    debugger, run = Debugger(site.q.database), site.finish("gather").id
     failure = debugger.moment(run, debugger.view(run).failure)
     assert "raise ConnectionError" in failure.entry["error"]["traceback"]
     site.mark("mended")
@@ -36,7 +36,10 @@ def test_a_failure_leads_to_its_traceback_until_it_is_mended(site):
 
 def test_a_fan_out_is_counted_with_its_failures_first(any_site):
     numbers = [-n if n in (150, 290) else n for n in range(600)]
-    debugger, run = Debugger(any_site.q), any_site.finish("spread", {"numbers": numbers}).id
+    debugger, run = (
+        Debugger(any_site.q.database),
+        any_site.finish("spread", {"numbers": numbers}).id,
+    )
     view = debugger.view(run)
     (fan_out,) = view.fan_outs
     assert fan_out.counts == {"recovered": 2, "completed": 598}
@@ -54,14 +57,14 @@ def test_a_fan_out_is_counted_with_its_failures_first(any_site):
 
 
 def test_every_entry_of_a_rewound_run_agrees_with_state_at(site):
-    q, debugger, run = site.q, Debugger(site.q), site.finish("talk").id
+    q, debugger, run = site.q, Debugger(site.q.database), site.finish("talk").id
     for payload in ({"way": 1}, {"way": 2}):
         q.send(run, "go", payload)
         site.drain()
         debugger.view(run)
         q.rewind(run, entry_of(q, run, "step_started", "wait_for"))
     view = debugger.view(run)
-    assert view.counts == Debugger(q).view(run).counts
+    assert view.counts == Debugger(q.database).view(run).counts
     assert [line.undone for line in view.lines if line.kind == "event_received"] == [True, True]
     for line in view.lines:
         moment = debugger.moment(run, line.id)
@@ -69,7 +72,7 @@ def test_every_entry_of_a_rewound_run_agrees_with_state_at(site):
 
 
 def test_a_second_look_decodes_only_what_is_new(site, monkeypatch):
-    debugger, run = Debugger(site.q), site.finish("spread", {"numbers": [1] * 50}).id
+    debugger, run = Debugger(site.q.database), site.finish("spread", {"numbers": [1] * 50}).id
     decoded = []
     monkeypatch.setattr(loading, "loads", lambda page, loads=loading.loads: note(loads(page)))
 
