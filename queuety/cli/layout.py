@@ -66,7 +66,7 @@ def _row(cells: Sequence[str], widths: Sequence[int]) -> str:
 
 
 def fields(pairs: Iterable[Field]) -> Iterator[str]:
-    """Values are escaped already, and may be several lines. Empty ones are left out."""
+    """Labels beside values, which must be escaped already. Empty values are left out."""
     filled = [(label, [v] if isinstance(v, str) else v) for label, v in pairs if v]
     size = max((len(label) for label, _ in filled), default=0)
     for label, lines in filled:

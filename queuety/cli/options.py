@@ -31,7 +31,7 @@ all_option = click.option("--all", "whole", is_flag=True, help="Leave nothing ou
 
 
 def place_options() -> list[click.Parameter]:
-    """Every level of the command line takes these, and the last one given counts."""
+    """`--db` and `--app-dir`. Every level of the command line takes them, and the last counts."""
     shared: dict[str, Any] = {"expose_value": False, "callback": _remember}
     return [
         click.Option(
@@ -59,6 +59,8 @@ def _remember(context: click.Context, option: click.Parameter, value: str | None
 
 
 class Verb(click.Command):
+    """A command that also takes `--db` and `--app-dir`."""
+
     def __init__(self, *arguments: Any, **attributes: Any) -> None:
         super().__init__(*arguments, **attributes)
         self.params += place_options()
@@ -69,7 +71,7 @@ class Verbs(Verb, Suggesting):
 
 
 def given(option: Literal["db", "app_dir"]) -> str | None:
-    """An option's value where it may be printed. Any database but a file may have a password."""
+    """An option's value, if it is safe to print. A database's URL may hold a password."""
     value = _typed(option)
     return None if option == "db" and value and not is_file(value) else value
 
@@ -83,7 +85,7 @@ def app_dir() -> str:
 
 
 def client() -> Queuety:
-    """It is closed when the command ends."""
+    """A client for the chosen database, which is closed when the command ends."""
     from queuety.client import Queuety
 
     return click.get_current_context().with_resource(Queuety(_typed("db"), app_dir=app_dir()))

@@ -25,7 +25,7 @@ def print_lines(lines: Iterable[str]) -> None:
 
 
 def print_json(value: object, indent: int = 2) -> None:
-    """In UTF-8, whatever the locale."""
+    """Prints UTF-8, whatever the locale."""
     click.echo(escape_json(msgspec.json.format(dumps(value), indent=indent)).encode())
 
 

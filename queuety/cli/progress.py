@@ -19,7 +19,7 @@ from queuety.errors import DatabaseError
 from queuety.text import count, escape
 
 _POLL = 0.1  # seconds
-_TALLY_EVERY = 1.0
+_COUNT_EVERY = 1.0  # seconds between two lines that count the items' steps
 _QUOTA = 20  # lines of each sort from the items of fan-outs; after that they are only counted
 _WIDTH = 66  # cells, which with the time makes 80
 _SILENT = ("started", "branch_merged", "settled", "event_taken", "timer_fired", "watched")
@@ -33,7 +33,7 @@ class Progress:
         self._run = ""
         self._last_entry = self._last_note = 0
         self._from_items = Counter[str]()
-        self._tallied, self._tally_at = _QUOTA, 0.0
+        self._counted, self._next_count_at = _QUOTA, 0.0
 
     def __enter__(self) -> Self:
         return self
@@ -56,7 +56,7 @@ class Progress:
 
     def _report(self) -> None:
         timed = sorted([*self._new_entries(), *self._new_notes()], key=itemgetter(0))
-        if lines := [*map(itemgetter(1), timed), *self._tally()]:
+        if lines := [*map(itemgetter(1), timed), *self._item_count()]:
             say("\n".join(lines))
 
     def _new_entries(self) -> Iterator[tuple[str, str]]:
@@ -86,8 +86,8 @@ class Progress:
         self._from_items[sort] += 1
         return self._from_items[sort] <= _QUOTA
 
-    def _tally(self) -> Iterator[str]:
+    def _item_count(self) -> Iterator[str]:
         completed, now = self._from_items["step_completed"], time.monotonic()
-        if completed > self._tallied and (self._done.is_set() or now >= self._tally_at):
-            self._tallied, self._tally_at = completed, now + _TALLY_EVERY
+        if completed > self._counted and (self._done.is_set() or now >= self._next_count_at):
+            self._counted, self._next_count_at = completed, now + _COUNT_EVERY
             yield f"... {count(completed, 'step')} of items completed"

@@ -92,7 +92,7 @@ def _parse(text: str, source: str, *, is_line: bool = False, hint: str = "") -> 
 
 
 class _Unacceptable(Exception):
-    """What Python's parser would let through."""
+    """Text that Python's JSON parser accepts and we refuse, such as NaN or a repeated key."""
 
 
 def _without_repeats(pairs: list[tuple[str, Json]]) -> JsonObject:

@@ -92,7 +92,7 @@ class Root(Suggesting):
                 formatter.write_dl([(name.ljust(width), each[1]) for name, each in section.items()])
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> "list[CompletionItem]":
-        """From the table, since importing every command would make Tab slow."""
+        """Names come from the table, since importing every command would make Tab slow."""
         from click.shell_completion import CompletionItem
 
         names = (name for name in _COMMANDS if name.startswith(incomplete))
@@ -124,7 +124,7 @@ class Root(Suggesting):
 
 @contextmanager
 def _hiding_passwords(ctx: click.Context) -> Iterator[None]:
-    """An error quotes an argument that is out of place, which may be a database's address."""
+    """Mask passwords in usage errors, which may quote a misplaced database URL."""
     try:
         yield
     except click.ClickException as error:

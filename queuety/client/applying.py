@@ -81,7 +81,7 @@ class ApplyPlan:
         return [self._with_diff(change) for change in self._changes()]
 
     def warn_of_missing_handlers(self, changes: list[Applied]) -> list[Applied]:
-        """This imports users' code, so it comes after the transaction."""
+        """Warn of handlers that live runs need. Call it outside a transaction: it imports them."""
         for change in changes:
             for definition, count in self._older.get(change.name, {}).items():
                 calls = (step for step in definition.steps.values() if isinstance(step, Call))

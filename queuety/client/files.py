@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 @dataclass
 class Found:
     definition: Definition
-    unapplied: dict[str, Revision] = field(default_factory=dict)  # itself, and what it starts
+    unapplied: dict[str, Revision] = field(default_factory=dict)  # from files: it and its callees
     resources: list[Resources] = field(default_factory=list)
 
 
@@ -36,7 +36,7 @@ def diagram(database: Database, app_dir: str, target: PathLike, format: str) -> 
 def find_definition(
     database: Database, app_dir: str, target: PathLike, import_handlers: bool = True
 ) -> Found:
-    """A file stands for its main definition. A name is applied, or else in the default folder."""
+    """A file gives its main definition. A name is sought as applied, then in definitions/."""
     path, name = Path(target), None
     if path.suffix.lower() not in (".yaml", ".yml") and not path.is_file():
         name = str(target)

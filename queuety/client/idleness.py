@@ -25,7 +25,7 @@ def is_idle(transaction: Transaction, root: str) -> bool:
 
 
 def _has_work(transaction: Transaction, family: list[str]) -> bool:
-    """A task whose handler doesn't import, or whose queue is paused, is no work for us."""
+    """Whether a task is running or due. One with no handler or a paused queue doesn't count."""
     settings, now = dict(transaction.all(catalog.all_settings)), transaction.now()
     for partition, status, due in transaction.all(tasks.summary_of_runs, runs=family):
         queue, restriction = split_partition(partition)

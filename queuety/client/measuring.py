@@ -74,7 +74,7 @@ def _handler(name: str, rows: list[MetricSum], window: float | None) -> HandlerM
 
 
 def _percentile(counts: list[tuple[int, int]], rank: float) -> float:
-    """Attempts are taken to be spread evenly over their bucket."""
+    """Interpolates within a bucket, as if its attempts were spread evenly over it."""
     for bucket, count in counts:
         if rank <= count:
             low = bucket_bound(bucket - 1) if bucket else 0.0

@@ -15,7 +15,7 @@ def is_given_up() -> bool:
 
 
 def ticks(timeout: float | None = None) -> Iterator[None]:
-    """At once, then quickly, then ten times a second, until the time is up."""
+    """Yields at once, then ever more slowly, down to ten times a second, until `timeout`."""
     began = time.monotonic()
     while not is_given_up():
         yield

@@ -56,7 +56,11 @@ def purge(
 
 
 def _goes_with_parent(parent_status: str | None, position: str) -> bool:
-    """What a live run merely started goes on its own, or a long-lived machine would keep it all."""
+    """Whether a run must stay for as long as its parent does.
+
+    A live parent keeps only its child workflows. If it kept the runs that it dispatched too, a
+    long-lived machine would keep all of them for ever.
+    """
     if parent_status in runs.LIVE:
         return decode_position(position).origin.depth > 0
     return parent_status is not None
@@ -71,7 +75,7 @@ def _delete(ids: list[str], cutoff: float, transaction: Transaction) -> int:
 
 
 def _needed_by_live_runs(transaction: Transaction) -> set[str]:
-    """A live run that can wait for others may yet ask for any run whose id it holds."""
+    """The run ids found in the data of live runs that have steps which wait for other runs."""
     live = (
         catalog.definition(transaction, row.key)
         for row in transaction.all(runs.count_live_by_revision)

@@ -222,7 +222,7 @@ class Overview(Result):
     queues: list[QueueInfo]
     workers: list[WorkerInfo]
     counts: dict[str, int]  # runs by status
-    count_cap: int  # counting stops here
+    count_cap: int  # no count goes higher than this
 
 
 class HandlerMetrics(Result):

@@ -59,7 +59,7 @@ def revisions_in(report: Report, documents: list[Document]) -> dict[str, Revisio
 
 
 def keep(transaction: Transaction, revisions: list[Revision]) -> None:
-    """Store them for runs to use, without applying them."""
+    """Store definitions for runs to use, without applying them."""
     now = transaction.now()
     rows = sorted({each.id: each.row(now) for each in revisions}.values())
     transaction.write([(queries.keep_definitions, rows)])

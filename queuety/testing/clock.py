@@ -1,4 +1,4 @@
-"""The virtual clock, and the times at which the database has something in store."""
+"""The virtual clock, and the next time at which something is due."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ class Upcoming(NamedTuple):
 
 
 class Clock:
-    """Stands in for a database's own."""
+    """Replaces the clock of a database."""
 
     def __init__(self, database: Database, now: float) -> None:
         self.now, self._database = now, database

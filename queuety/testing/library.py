@@ -23,7 +23,7 @@ from queuety.values import JsonObject
 
 
 class Library:
-    """The named files and those beside them. No handler has to import, as it may be mocked."""
+    """The definitions in the given files and beside them. Handlers may be missing, if mocked."""
 
     def __init__(self, paths: Sequence[PathLike], app_dir: PathLike | None) -> None:
         self.paths = [Path(path) for path in paths] or [Path(DEFAULT_FOLDER)]
@@ -68,8 +68,8 @@ class Library:
     def _configs(self) -> dict[str, dict[str, JsonObject]]:
         """What `config()` gives, for the handlers that do import."""
         handlers = Handlers(enabled=True)
-        unheard = (Findings(each, FileFindings(each.file)) for each in self.documents.values())
-        entries = (prepare(findings, handlers) for findings in unheard)
+        discarded = (Findings(each, FileFindings(each.file)) for each in self.documents.values())
+        entries = (prepare(findings, handlers) for findings in discarded)
         return {entry.model.name: dict(entry.configs) for entry in entries if entry}
 
 

@@ -35,7 +35,7 @@ class Mocks:
             raise
 
     def _mock(self, name: str, method: Literal["handle", "allows"]) -> Handler:
-        """It gets its `with`, and what there is for the real handler's parameters."""
+        """A mock is given the step's `with`, and whatever the real handler would be given."""
 
         def answer(**_: Any) -> object:
             outcome: Any = next(self._outcomes[_dotted(name)])
@@ -79,7 +79,7 @@ class Mocks:
 
 
 def outcomes_of(written: JsonObject | list[JsonObject]) -> list[object]:
-    """From a mock as a scenario file has it."""
+    """The values and exceptions that a mock in a scenario file stands for."""
     listed = written if isinstance(written, list) else [written]
     return [_exception(each["raises"]) if "raises" in each else each["returns"] for each in listed]
 

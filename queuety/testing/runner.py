@@ -31,13 +31,13 @@ def run_scenarios(paths: PathLike | Sequence[PathLike], app_dir: PathLike | None
         library.require(document.content["definition"])
     coverage = Coverage(library)
     with _quietly():
-        verdicts = [_judge(document, library, coverage) for document in documents]
+        verdicts = [_run_scenario(document, library, coverage) for document in documents]
     return Outcome(verdicts, coverage.unreached())
 
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """Neither what handlers print nor the worker's warnings of staged failures are the report."""
+    """Keep handlers' prints, and the worker's warnings of mocked failures, out of the report."""
     log.addHandler(silence := logging.NullHandler())
     try:
         with redirect_stdout(sys.stderr):
@@ -46,7 +46,7 @@ def _quietly() -> Iterator[None]:
         log.removeHandler(silence)
 
 
-def _judge(document: Document, library: Library, coverage: Coverage) -> Verdict:
+def _run_scenario(document: Document, library: Library, coverage: Coverage) -> Verdict:
     began = perf_counter()
     with Scenario(library) as scenario:
         failure = _play(document, scenario)

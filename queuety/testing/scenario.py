@@ -21,7 +21,7 @@ from queuety.times import format_duration, parse_duration, parse_timestamp
 from queuety.values import to_json
 from queuety.worker.settings import Settings
 
-_ONE_AT_A_TIME = Settings(concurrency=1, grace=0)  # so that a list of outcomes has one meaning
+_ONE_AT_A_TIME = Settings(concurrency=1, grace=0)  # mocks then answer in a fixed order
 _MOST_RETRY_WAITS = 1000
 _ROUNDING = 1e-5  # ten times `100ms` has to reach a timer of `1s`
 

@@ -26,7 +26,7 @@ class Access:
         self.local_only = not (token or external_auth)
 
     def check_source(self, request: Request) -> None:
-        """Refuse what no token can make right."""
+        """Refuse an unknown host, another site or a remote peer, whatever token it shows."""
         if not self._knows_host(request):
             raise HTTPException(
                 403,
@@ -55,7 +55,7 @@ class Access:
         return self.token is not None and hmac.compare_digest(given.strip(), self.token.encode())
 
     def new_session(self) -> str:
-        """It is signed with the token, so nothing is stored and a new token ends every session."""
+        """A cookie signed with the token, so nothing is stored and a new token ends them all."""
         return self._session_until(str(int(time.time()) + SESSION_SECONDS))
 
     def _session_until(self, expiry: str) -> str:
@@ -63,7 +63,7 @@ class Access:
         return f"{expiry}.{hmac.new(self.token.encode(), expiry.encode(), 'sha256').hexdigest()}"
 
     def _knows_host(self, request: Request) -> bool:
-        """A site can point a name of its own at this machine, but never a bare address."""
+        """Guards against DNS rebinding, which needs a name, so a bare address is safe."""
         name = _without_port(request.headers.get("host", ""))
         own = (request.scope.get("server") or [None])[0]
         is_known_address = not self.local_only and _address(name) is not None
@@ -93,7 +93,7 @@ def _without_port(host: str) -> str:
 def _is_from_another_origin(request: Request) -> bool:
     headers = request.headers
     site, origin = headers.get("sec-fetch-site"), headers.get("origin")
-    if site == "same-origin":  # the browser's word holds even where a proxy has changed Host
+    if site == "same-origin":  # trust the browser, since a proxy may have changed Host
         return False
     if origin is not None:
         return origin.lower().partition("://")[2] != headers.get("host", "").lower()

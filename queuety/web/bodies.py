@@ -40,7 +40,7 @@ Text = Annotated[str, Depends(_text)]
 
 
 def parse(text: str, what: str) -> Json:
-    """No text at all stands for `{}`."""
+    """Parse JSON. Empty text stands for `{}`."""
     try:
         return loads(text.strip() or "{}")
     except msgspec.DecodeError as error:

@@ -32,7 +32,7 @@ def explain(request: Request, error: Exception) -> Response:
 
 
 def _allowed_methods(request: Request) -> str:
-    """The router itself names those of only the first route that fits."""
+    """The methods of all routes that fit the path. Starlette gives only the first one's."""
     path, routes = paths.below_root(request), request.app.state.routes
     methods = {each for route in routes if route.path_regex.match(path) for each in route.methods}
     return ", ".join(sorted(methods)) or "GET"
@@ -42,7 +42,7 @@ def _describe(request: Request, error: Exception) -> tuple[int, Reason]:
     match error:
         case HTTPException():
             phrase, message = HTTPStatus(error.status_code).phrase, error.detail
-            if message == phrase:  # the router's own
+            if message == phrase:  # Starlette raised it, with no message of ours
                 asked = f"{request.method} {paths.below_root(request)}"
                 message = f"There is no {asked}. The routes are listed at /api."
             return error.status_code, Reason(phrase.replace(" ", ""), message)

@@ -49,7 +49,7 @@ def run(
 
 
 def _explain_idleness(q: Queuety, root: RunStatus) -> None:
-    """Only a wait for an event is a good reason to stop short."""
+    """Say why the run has not ended. Exit with an error unless it waits for an event."""
     family = list(_live_family(q, root))
     waits = [wait for member in family for wait in member.waiting_for]
     parents = {member.parent_id for member in family}

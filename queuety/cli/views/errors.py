@@ -20,7 +20,7 @@ def error_lines(error: Any) -> list[str]:
 
 
 def traceback_lines(error: Any) -> list[str]:
-    """Empty where only a built-in handler's own code would show: its message says it all."""
+    """No lines if every frame is in a built-in handler, whose error message is enough."""
     if not _USERS_FRAME.search(traceback := error.get("traceback") or ""):
         return []
     lines = [shorten(line, _MESSAGE) for line in lines_of(traceback)]

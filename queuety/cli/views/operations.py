@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from queuety.cli.layout import paint_status, sections, table, titled
 from queuety.cli.views.advice import command
-from queuety.cli.views.times import moment, relative
+from queuety.cli.views.times import date_and_time, relative
 from queuety.client.results import (
     HandlerMetrics,
     Metrics,
@@ -51,7 +51,7 @@ def schedules_view(schedules: Sequence[ScheduleInfo]) -> Iterator[str]:
             f"every {format_duration(each.every)}"
             if each.every
             else f"{each.cron} {each.timezone}",
-            "paused" if each.paused else moment(each.next_at),
+            "paused" if each.paused else date_and_time(each.next_at),
             each.last_run,
         )
         for each in schedules

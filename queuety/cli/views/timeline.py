@@ -6,7 +6,7 @@ from time import time
 from queuety.cli.layout import table
 from queuety.cli.views.errors import error_line
 from queuety.cli.views.excerpts import excerpt, left_out
-from queuety.cli.views.times import between, clock, moment
+from queuety.cli.views.times import between, clock, date_and_time
 from queuety.client.results import Record
 from queuety.text import preview, shorten
 from queuety.times import format_duration, iso
@@ -20,7 +20,7 @@ _FIELDS = (
 
 def timeline_view(entries: Sequence[Record], whole: bool) -> Iterator[str]:
     narrator, today = Narrator(), iso(time())[:10]
-    when = clock if all(entry.at.startswith(today) for entry in entries) else moment
+    when = clock if all(entry.at.startswith(today) for entry in entries) else date_and_time
     for entry in entries:
         narrator.hear(entry)
     rows = (

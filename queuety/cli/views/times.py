@@ -5,7 +5,7 @@ import time
 from queuety.times import format_duration, parse_timestamp
 
 
-def moment(at: str) -> str:
+def date_and_time(at: str) -> str:
     return f"{at[:10]} {at[11:19]}"
 
 
@@ -24,4 +24,4 @@ def relative(at: str) -> str:
 
 
 def dated(at: str) -> str:
-    return f"{moment(at)} UTC ({relative(at)})"
+    return f"{date_and_time(at)} UTC ({relative(at)})"

@@ -8,7 +8,7 @@ from queuety.cli.views.excerpts import excerpt, left_out
 from queuety.cli.views.notes import Note, artifacts_view, notes_view
 from queuety.cli.views.status import facts_of
 from queuety.cli.views.timeline import step_label
-from queuety.cli.views.times import between, moment
+from queuety.cli.views.times import between, date_and_time
 from queuety.client.results import Group, Trace, TracedAttempt, TracedEvent, TracedTask
 from queuety.text import count, escape, preview
 from queuety.times import format_duration
@@ -62,7 +62,7 @@ def _steps(trace: Trace, whole: bool) -> Iterator[str]:
         if isinstance(group, int):
             yield left_out(group)
         elif group.kind == "state":
-            yield f"state {escape(group.name)}, entered {moment(group.started_at)}"
+            yield f"state {escape(group.name)}, entered {date_and_time(group.started_at)}"
         else:
             depth = margin + 2 * (group.strand or "").count("/")
             yield from indent(_step(group, tasks.get(group.id), whole), depth)

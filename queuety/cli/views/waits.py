@@ -11,7 +11,7 @@ _MEMBERS = {"runs": "runs", "parallel": "branches", "for_each": "items"}
 
 
 def waits_view(waits: Sequence[Record]) -> list[str]:
-    """Those that are held back come first."""
+    """A few lines for each wait. Those that something holds back come first."""
     lines = []
     for wait in sorted(waits, key=lambda wait: "reason" not in wait)[:_MOST]:
         step = f"{wait.step}: " if "step" in wait else ""

@@ -18,7 +18,7 @@ router = APIRouter(include_in_schema=False)
 @router.get("/openapi.json")
 @router.get("/api/openapi.json")
 def openapi(request: Request) -> Reply:
-    """What depends on how the application is served is added for each request."""
+    """The document, with the prefix and the need for a token of this application."""
     security: list[JsonObject] = [{"token": []}] if request.app.state.access.token else []
     return Reply({**_document(), "servers": [{"url": root(request) or "/"}], "security": security})
 
@@ -50,6 +50,6 @@ def _document() -> JsonObject:
 
 
 def _drop_null(schema: JsonObject) -> None:
-    """A parameter can be left out, but has no way to be null."""
+    """Remove `null` from an optional parameter's schema, since a URL can't say null."""
     if choices := schema.pop("anyOf", None):
         schema.update(choices[0])

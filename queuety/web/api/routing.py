@@ -13,7 +13,7 @@ from queuety.web.api.messages import Problem
 Run = Annotated[str, Path(description="A run's id, or NAME:KEY.")]
 Name = Annotated[str, Path(description="The name of a workflow or a machine.")]
 JSON = "application/json"
-SCHEMAS: JsonObject = {}  # every one that a route refers to
+SCHEMAS: JsonObject = {}  # by name, each JSON Schema that a route refers to
 
 _PROBLEMS = {
     401: "The token is missing or wrong.",
@@ -83,7 +83,7 @@ def _record_schema(_: type) -> JsonObject:
 
 
 async def _refuse_unknown_parameters(request: Request) -> None:
-    """A misspelt filter would otherwise give every run."""
+    """FastAPI ignores unknown parameters, so a misspelt filter would give every run."""
     known = [field.alias for field in request.scope["route"].dependant.query_params]
     for name in request.query_params:
         if name not in known:

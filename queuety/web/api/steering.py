@@ -49,7 +49,7 @@ def dispatch_payload(
 ) -> Reply:
     """Start a run from a webhook: the body is the payload."""
     payload, chosen = parse(text, "The body"), _one_key(header, key)
-    if payload is None:  # which `dispatch` would take for no payload
+    if payload is None:  # `dispatch` would read this as no payload at all
         raise InvalidInput('The body must be a JSON object, such as {"id": 1}, not null.')
     id = q.dispatch(name, payload, key=chosen, delay=delay, priority=priority, version=version)
     return _created(request, q, id)

@@ -16,16 +16,16 @@ _KEEP_ALIVE = 15.0  # proxies close a connection that stays silent
 
 
 async def chunk_events(q: Queuety, debugger: Debugger, id: str, after: int) -> AsyncIterator[bytes]:
-    def look() -> tuple[RunSummary, list[Chunk]]:
+    def poll() -> tuple[RunSummary, list[Chunk]]:
         # In this order, a run that is seen to have ended has no chunk left unread.
         return debugger.summary(id), list(q.stream(id, after=after, timeout=0))
 
-    spoke = time.monotonic()
+    last_sent = time.monotonic()
     while True:
-        run, chunks = await run_in_threadpool(look)
-        if chunks or time.monotonic() - spoke > _KEEP_ALIVE:
+        run, chunks = await run_in_threadpool(poll)
+        if chunks or time.monotonic() - last_sent > _KEEP_ALIVE:
             yield b"".join(map(_event, chunks)) or b": still here\n\n"
-            after, spoke = chunks[-1].id if chunks else after, time.monotonic()
+            after, last_sent = chunks[-1].id if chunks else after, time.monotonic()
         if run.status in ("completed", "failed", "cancelled"):
             yield b"event: end\ndata: %b\n\n" % encode({"status": run.status})
             return

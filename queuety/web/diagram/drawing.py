@@ -44,7 +44,7 @@ class Drawing:
 
 @lru_cache(maxsize=64)
 def draw(definition: Definition) -> Drawing | None:
-    """Nothing, where it is too large to draw."""
+    """None if the definition is too large to draw."""
     graph = graph_of(definition)
     figures = [_figure(node) for node in graph.nodes]
     boxes = {figure.node.id: figure.box for figure in figures}
@@ -55,7 +55,7 @@ def draw(definition: Definition) -> Drawing | None:
         else:
             arrows.append(_arrow(edge))
     for box, own in loops.items():
-        box.aside = _LOOP_REACH + max(loop.box.width for loop in own)
+        box.right_margin = _LOOP_REACH + max(loop.box.width for loop in own)
         box.height = max(box.height, _LOOP_LINE * len(own))
     links = [(boxes[each.edge.source], boxes[each.edge.target], each.box) for each in arrows]
     try:
@@ -83,7 +83,7 @@ def _arrow(edge: Edge) -> Arrow:
 
 
 def _shortened(text: str) -> str:
-    """A handler's module is the first thing to go. The whole text is in a tooltip."""
+    """Fit a label, first by dropping a handler's module. A tooltip has the whole text."""
     if width(text) > _MOST_CELLS:
         text = _MODULE.sub("", text)
     return shorten(text, _MOST_CELLS, "…")

@@ -17,14 +17,14 @@ _SWEEPS = 8
 
 
 class TooLarge(Exception):
-    """Nobody could read it, and it would take long to lay out."""
+    """The diagram would be unreadable, and would take long to lay out."""
 
 
 @dataclass(eq=False)
 class Box:
     width: float = 0
     height: float = 0
-    aside: float = 0  # room to keep free on its right
+    right_margin: float = 0  # room to keep free on its right
     x: float = 0  # of its centre
     y: float = 0
     above: list["Box"] = field(default_factory=list)
@@ -48,7 +48,7 @@ def lay_out(nodes: Sequence[Box], links: Sequence[Link]) -> tuple[list[list[Box]
 
 
 def _ranks(nodes: Sequence[Box], links: Sequence[Link]) -> dict[Box, int]:
-    """A link that closes a cycle counts as pointing the other way."""
+    """Each node's row. A link that closes a cycle counts as pointing the other way."""
     finished = _finishing_order(nodes, links)
     before: dict[Box, list[Box]] = {node: [] for node in nodes}
     for link in links:
@@ -65,7 +65,7 @@ def _ranks(nodes: Sequence[Box], links: Sequence[Link]) -> dict[Box, int]:
 
 
 def _finishing_order(nodes: Sequence[Box], links: Sequence[Link]) -> dict[Box, int]:
-    """Of a depth-first search."""
+    """The order in which a depth-first search finishes the nodes."""
     after = defaultdict(list)
     for source, target, _ in links:
         after[source].append(target)
@@ -121,16 +121,16 @@ def _place_across(rows: list[list[Box]]) -> float:
     left = min(box.x - box.width / 2 for box in boxes) - _MARGIN
     for box in boxes:
         box.x -= left
-    return max(box.x + box.width / 2 + box.aside for box in boxes) + _MARGIN
+    return max(box.x + box.width / 2 + box.right_margin for box in boxes) + _MARGIN
 
 
-def _spread(row: list[Box], wishes: list[float]) -> None:
-    """As near their wishes as they can be: boxes that would overlap move as one block."""
-    gaps = ((a.width + b.width) / 2 + a.aside + _ACROSS for a, b in pairwise(row))
+def _spread(row: list[Box], targets: list[float]) -> None:
+    """Put each box as near its target x as it can be. Boxes that would overlap move together."""
+    gaps = ((a.width + b.width) / 2 + a.right_margin + _ACROSS for a, b in pairwise(row))
     offsets = list(accumulate(gaps, initial=0.0))
     blocks: list[tuple[float, int]] = []  # each one's shift, and its number of boxes
-    for wish, offset in zip(wishes, offsets, strict=False):
-        shift, count = wish - offset, 1
+    for target, offset in zip(targets, offsets, strict=False):
+        shift, count = target - offset, 1
         while blocks and blocks[-1][0] > shift:
             other, more = blocks.pop()
             shift, count = (shift * count + other * more) / (count + more), count + more

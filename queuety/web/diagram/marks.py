@@ -16,7 +16,7 @@ _WAITS = ("delay", "wait_for", "wait_for_runs")
 @dataclass
 class Mark:
     status: str
-    entry: int | None = None  # to pick, with a click
+    entry: int | None = None  # the timeline entry that a click on the node shows
     count: int = 1
 
 
@@ -39,7 +39,7 @@ def mark(drawing: Drawing, run: RunSummary, view: View) -> Marks:
 
 
 def shown_status(status: str, kind: str, run: RunSummary) -> str:
-    """A step that hasn't ended is doing only as much as its run is."""
+    """A step's status, where an unfinished one shows that its run is paused or has ended."""
     if status not in ("active", "retrying"):
         return status
     if run.status == "paused":
@@ -80,7 +80,7 @@ def _mark_steps(marks: Marks, run: RunSummary, view: View) -> None:
 
 
 def _mark_junctions(marks: Marks, ids: list[str], run: RunSummary, view: View) -> None:
-    """These nodes stand for no step, so the timeline doesn't name them."""
+    """Mark the end, joins, `if`s and `finally`, which have no entries of their own."""
     for id in ids:
         path, _, role = id.rpartition("#")
         if id == END:

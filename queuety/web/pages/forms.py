@@ -31,13 +31,13 @@ class Field:
 
     @property
     def options(self) -> list[tuple[str, str]]:
-        """Each one's JSON, and what to show for it."""
+        """The choices of a drop-down list, each as its JSON and its label."""
         values = self.schema.get("enum", (True, False))
         return [(dumps(each), each if isinstance(each, str) else dumps(each)) for each in values]
 
 
 def fields_of(payload: PayloadSchema | None) -> list[Field]:
-    """The required ones come first. Whatever has no field can be given as JSON."""
+    """A field for each property, required ones first. Other keys can be given as JSON."""
     schema = payload.schema if payload and isinstance(payload.schema, dict) else {}
     required, fields = schema.get("required", ()), []
     for key, own in (dict.fromkeys(required, True) | schema.get("properties", {})).items():

@@ -34,7 +34,7 @@ class Axis:
     length: float
 
     def place(self, bar: Bar) -> dict[str, str]:
-        """The attributes of its rectangle. The shortest bar is still wide enough to see."""
+        """The attributes of a bar's rectangle. The shortest bar is still wide enough to see."""
         width = max((bar.ended - bar.began) / self.length * 100, 0.6)
         left = min(max(bar.began - self.began, 0) / self.length * 100, 100 - width)
         return {"x": f"{left:.2f}%", "width": f"{width:.2f}%"}

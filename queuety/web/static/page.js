@@ -53,7 +53,7 @@ function twinOf(element, region) {
 async function poll(round = 1) {
   const began = performance.now();
   if (!document.hidden && !picking && getSelection().isCollapsed) {
-    // Now and then all of it, or "5s ago" would stand for ever.
+    // Now and then, fetch the whole page even if the run is unchanged, so that "5s ago" moves on.
     await load({ onlyNews: round % 30 !== 0 }).then(
       () => banner.textContent === OFFLINE && say(""),
       () => say(OFFLINE),
@@ -65,7 +65,7 @@ async function poll(round = 1) {
 
 async function pick(link) {
   history.replaceState(null, "", link.getAttribute("href"));
-  // Marked at once, so that quick presses of j and k each count.
+  // The entry is marked before the server answers, so that quick presses of j and k each count.
   if (link.matches(".entry")) {
     document.querySelector(".entry[aria-current]")?.removeAttribute("aria-current");
     link.setAttribute("aria-current", "true");
