@@ -47,6 +47,7 @@ from queuety.definitions.model import Definition
 from queuety.engine.inputs import Cancel, Pause, Resume, Retry
 from queuety.store.database import Database
 from queuety.times import parse_duration
+from queuety.upgrade import migrate_data
 from queuety.values import JsonObject
 from queuety.worker.settings import Settings
 
@@ -66,7 +67,9 @@ class Queuety:
         self, db: PathLike | URL | Engine | None = None, *, app_dir: PathLike | None = None
     ) -> None:
         """Nothing is opened or created until it is needed."""
-        self.database = Database(db or os.environ.get("QUEUETY_DB") or DEFAULT_DATABASE)
+        self.database = Database(
+            db or os.environ.get("QUEUETY_DB") or DEFAULT_DATABASE, migrate_data
+        )
         self.app_dir = str(Path(app_dir or os.environ.get("QUEUETY_APP_DIR") or ".").resolve())
 
     def close(self) -> None:

@@ -10,6 +10,7 @@ import time
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, Literal, TypeVar
 
 from sqlalchemy import URL, Engine
@@ -35,10 +36,17 @@ class Conflict(Exception):
 
 
 class Database:
-    def __init__(self, target: str | os.PathLike[str] | URL | Engine) -> None:
-        self.dialect = _dialect_for(target)
+    def __init__(
+        self,
+        target: str | os.PathLike[str] | URL | Engine,
+        migrate_data: versions.DataMigration | None = None,
+    ) -> None:
+        """Without `migrate_data`, it never makes or upgrades the tables."""
+        self.dialect, self._migrate_data = _dialect_for(target), migrate_data
         self._idle: list[Session] = []
-        self._checked = False
+        # Whether the format was found to be current, on our own connections and on the
+        # application's. An application's transaction may see a snapshot from before an upgrade.
+        self._checked = self._checked_as_guest = False
         _databases.add(self)
         weakref.finalize(self, _close_all, self._idle)
 
@@ -69,9 +77,10 @@ class Database:
         if connection.dialect.name != self.dialect.sql.name:
             raise DatabaseError(f"The connection is to {connection.dialect.name}, not to {self}.")
         transaction = GuestTransaction(self.dialect, connection)
-        if not self._checked:
+        if not self._checked_as_guest:
+            # No upgrade starts here: it might wait for the very transaction that we are in.
             self._require(versions.stored(transaction))
-            self._checked = True
+            self._checked_as_guest = True
         return work(transaction)
 
     def prepare(self, create: bool = False) -> None:
@@ -79,9 +88,9 @@ class Database:
         if self._checked:
             return
         version = self._run(versions.stored, "peek") if self.dialect.exists() else None
-        if version != versions.CURRENT and (create or version is not None):
+        if self._migrate_data and version != versions.CURRENT and (create or version is not None):
             versions.check_known(version, str(self))
-            self._run(versions.upgrade, "peek")
+            self._run(partial(versions.upgrade, migrate_data=self._migrate_data), "peek")
             version = versions.CURRENT
         self._require(version)
         self._checked = True
@@ -96,6 +105,12 @@ class Database:
         if version is None:
             raise NoDatabase(f"Nothing is applied to {self} yet. Run `queuety apply` first.")
         versions.check_known(version, str(self))
+        if version != versions.CURRENT:
+            raise DatabaseError(
+                f"The database {self} has format {version}, and this release needs "
+                f"{versions.CURRENT}. A call with `connection=` can't upgrade it. Stop the older "
+                "workers, back up the database, and run `queuety status`."
+            )
 
     def _run(self, work: Work[T], mode: Literal["write", "read", "peek"]) -> T:
         dialect, began, reconnected, warned = self.dialect, 0.0, False, False

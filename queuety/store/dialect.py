@@ -88,6 +88,10 @@ class Dialect:
         """SQL that takes a lock of that number until the transaction ends."""
         return None
 
+    def lock_for_upgrade(self, table: str) -> list[str]:
+        """SQL that keeps all others from a table, for the long transaction of an upgrade."""
+        return []
+
     def watch(self, wake: Callable[[], None], stop: threading.Event) -> None:
         """Call `wake` soon after there may be new work, until `stop`."""
         raise NotImplementedError

@@ -161,6 +161,15 @@ class PostgreSQL(Dialect):
     def lock_statement(self, purpose: int) -> str:
         return f"SELECT pg_advisory_xact_lock({_LOCK_SPACE}, {purpose})"
 
+    def lock_for_upgrade(self, table: str) -> list[str]:
+        return [
+            # Everyone queues behind a request for a table's lock, so give up soon and try again.
+            "SET LOCAL lock_timeout = '2s'",
+            "SET LOCAL statement_timeout = 0",
+            "SET LOCAL idle_in_transaction_session_timeout = '10min'",
+            f"LOCK TABLE {table} IN ACCESS EXCLUSIVE MODE",
+        ]
+
     def watch(self, wake: Callable[[], None], stop: threading.Event) -> None:
         while not stop.is_set():
             try:
