@@ -88,6 +88,14 @@ class LimitExceeded(StepError):
     """A run went past one of its `limits`."""
 
 
+class ValueUnreadable(Exception):
+    """A large value of the state could not be read. That is never the fault of what needed it."""
+
+    def __init__(self, cause: Exception) -> None:
+        super().__init__(str(cause))
+        self.orig = getattr(cause, "orig", cause)  # the driver's error, by SQLAlchemy's name for it
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence to append to a message, or nothing where no choice is close."""
     from difflib import get_close_matches

@@ -44,7 +44,7 @@ from queuety.client.results import (
 )
 from queuety.client.steering import Steer
 from queuety.definitions.model import Definition
-from queuety.engine.inputs import Cancel, Pause, Resume, Retry
+from queuety.records.inputs import Cancel, Pause, Resume, Retry
 from queuety.store.database import Database
 from queuety.times import parse_duration
 from queuety.upgrade import migrate_data

@@ -25,10 +25,9 @@ from queuety.definitions.steps import Step
 from queuety.engine.history import lineage
 from queuety.engine.run import Run
 from queuety.store.database import Database
-from queuety.store.queries import runs
 from queuety.store.transaction import Transaction
-from queuety.turn.loading import Reader
-from queuety.values import Json, JsonObject, encode, loads
+from queuety.turn.loading import Reader, entry_dict
+from queuety.values import Json, JsonObject, encode
 
 ITEMS_SHOWN = 10  # of a fan-out; those that went wrong come first
 FAN_OUTS_SHOWN = 10
@@ -162,7 +161,7 @@ class _Outline:
         self._start_over()
 
     def catch_up(self, transaction: Transaction) -> None:
-        for entry in Reader(transaction).entries(self.run_id, len(self.lines)):
+        for entry in Reader(transaction).entry_dicts(self.run_id, len(self.lines)):
             self.lines.append(line := self._line(entry))
             self.by_item[_shelf_of(line)].append(line)
             if line.to is None:
@@ -206,7 +205,7 @@ class _Outline:
         move = None
         if kind == "transition":
             move = entry["from"], entry["to"] or entry["from"], entry["event"] or entry["cause"]
-        to = entry["to"] if kind == "rewound" else None
+        to = entry.get("point", entry.get("to")) if kind in ("rewound", "forked") else None
         return Line(id, kind, entry["at"], execution, _note(entry), span, move, to)
 
     def _start_over(self) -> None:
@@ -329,14 +328,7 @@ def _note(entry: JsonObject) -> str:
 
 def _fetch(transaction: Transaction, run_id: str, ids: list[int]) -> Iterator[JsonObject]:
     """Reads only the pages that hold these entries, and more at a time while they lie close."""
-    wanted, reached, pages = set(ids), 0, 1
-    for id in ids:
-        if id > reached:
-            pages = min(pages * 2, 512) if id == reached + 1 else 1
-            for (page,) in transaction.all(runs.entries, id=run_id, after=id - 1, pages=pages):
-                entries = loads(page)
-                reached = entries[-1]["id"]
-                yield from (entry for entry in entries if entry["id"] in wanted)
+    return map(entry_dict, Reader(transaction).entries_at(run_id, ids))
 
 
 class _Excerpt(Tracer):

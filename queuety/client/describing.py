@@ -4,11 +4,10 @@ from collections import Counter
 from typing import Any
 
 from queuety.client.results import Error, Record, Refusal, RunStatus, RunSummary
-from queuety.definitions.model import Machine
-from queuety.engine import commands, inbox
 from queuety.engine.relatives import output_of
 from queuety.engine.run import Run
 from queuety.engine.scope import state_of
+from queuety.engine.summary import summarize
 from queuety.engine.waiting import waiting_for
 from queuety.store.queries import catalog as catalog_queries
 from queuety.store.queries import runs, tasks
@@ -57,49 +56,36 @@ def _posted_events(transaction: Transaction, ids: list[str]) -> Counter[str]:
 
 
 def _fields(run: Run, posted_events: int) -> dict[str, Any]:
-    position, definition = run.position, run.definition
-    origin, ended = position.origin, position.phase == "ended"
-    state = position.machine.state if position.machine else None
-    events, last = None, position.last_refusal
-    if isinstance(definition, Machine) and state is not None:
-        events = [] if position.ending else definition.available_events(state)
+    definition, origin, summary = run.definition, run.origin, summarize(run)
+    last = summary.last_refusal
     return {
         "id": run.id,
         "kind": definition.kind,
         "name": definition.name,
         "status": run.status,
-        "error": _error(position.error),
+        "error": _error(run.error),
         "definition_version": definition.version,
         "definition_hash": definition.hash,
         "revision": catalog.revisions[definition],
         "idempotency_key": origin.key,
         "parent_id": origin.parent_id,
         "created_at": iso(origin.created_at),
-        "finished_at": None if position.finished_at is None else iso(position.finished_at),
-        "current_state": state,
-        "available_events": events,
-        "held_events": inbox.count_held(run) + posted_events,
-        "refused_events": position.refused_events,
+        "finished_at": None if run.finished_at is None else iso(run.finished_at),
+        "current_state": run.current_state,
+        "available_events": summary.available_events,
+        "held_events": summary.held_events + posted_events,
+        "refused_events": summary.refused_events,
         "last_refusal": last and Refusal(last.event, last.reason, iso(last.at), last.entry),
-        "ending": None if ended else position.ending,
-        "compensation": _compensation(run),
-        "cleanup_error": _error(position.cleanup_error),
-        "can_retry": commands.can_retry(run),
+        "ending": None if run.is_finished else run.ending,
+        "compensation": summary.compensation,
+        "cleanup_error": _error(summary.cleanup_error),
+        "can_retry": summary.can_retry,
         "last_entry": run.seq,
     }
 
 
 def _error(error: JsonObject | None) -> Error | None:
     return None if error is None else Error(error["type"], error["message"], error.get("step"))
-
-
-def _compensation(run: Run) -> str | None:
-    position = run.position
-    if not position.compensated:
-        return None
-    if position.phase == "compensating":
-        return "running"
-    return "failed" if position.undo_failed else "completed"
 
 
 def _add_task_rows(transaction: Transaction, run: Run, waits: list[Record]) -> None:

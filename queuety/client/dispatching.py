@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 from queuety.client.arguments import Delay
 from queuety.definitions.model import Definition
-from queuety.engine.inputs import Started
-from queuety.engine.position import Origin
 from queuety.errors import InvalidInput
+from queuety.records.inputs import Started
+from queuety.records.position import Origin
 from queuety.store.database import Database
 from queuety.store.transaction import Transaction
 from queuety.times import due_time

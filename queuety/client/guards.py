@@ -4,9 +4,9 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from queuety.engine.inputs import Failed, HandedBack, Result
 from queuety.engine.invocation import Invocation
 from queuety.handlers.loading import HandlerNotFound, load
+from queuety.records.inputs import Failed, HandedBack, Result
 from queuety.store.database import Database
 from queuety.store.queries.tasks import TaskRow
 from queuety.worker.capture import capturing_logs

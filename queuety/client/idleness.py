@@ -1,8 +1,7 @@
 """When `run` should return."""
 
 from queuety.engine.run import Run
-from queuety.engine.steps.waits import DelayFrame
-from queuety.engine.waiting import waiting_for
+from queuety.engine.waiting import is_in_delay, waiting_for
 from queuety.store.queries import catalog, runs, tasks
 from queuety.store.transaction import Transaction
 from queuety.turn.loading import Reader
@@ -36,15 +35,14 @@ def _has_work(transaction: Transaction, family: list[str]) -> bool:
 
 
 def _waits_for_time(family: dict[str, Run], id: str) -> bool:
-    if (run := family.pop(id, None)) is None or run.position.paused:
+    if (run := family.pop(id, None)) is None or run.is_paused:
         return False
     waits = waiting_for(run)
     kinds = {wait["kind"] for wait in waits}
     if "delay" in kinds or ("timer" in kinds and "event" not in kinds):
         return True
-    tops = (strand.frames[-1] for strand in run.strands_under("") if strand.frames)
-    children = [child for child, each in family.items() if each.position.origin.parent_id == id]
-    if any(isinstance(top, DelayFrame) for top in tops):
+    children = [child for child, each in family.items() if each.origin.parent_id == id]
+    if is_in_delay(run):
         return True
     awaits_runs = kinds & {"runs", "for_each", "handlers"}
     return bool(awaits_runs) and any(_waits_for_time(family, child) for child in children)

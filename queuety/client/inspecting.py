@@ -26,7 +26,7 @@ from queuety.values import JsonObject
 STATUSES = (*runs.LIVE, *runs.ENDED)
 KINDS = ("workflow", "machine")
 _TIMES = ("at", "started_at", "finished_at", "not_before", "sent_at")
-_INTERNAL = ("origin", "watcher", "reads", "as_of")
+_INTERNAL = ("origin", "watcher", "reads", "as_of", "point")
 
 
 def status(database: Database, run: str) -> RunStatus:
@@ -61,7 +61,7 @@ def list_runs(
 def timeline(database: Database, run: str, after: int) -> list[Record]:
     def read(transaction: Transaction) -> list[Record]:
         reader = Reader(transaction)
-        entries = reader.entries(reader.row(run).id, after)
+        entries = reader.entry_dicts(reader.row(run).id, after)
         steps: dict[int, str] = {}
         return [_shown(entry, steps) for entry in entries]
 
@@ -73,7 +73,7 @@ def state_at(database: Database, run: str, entry: int | str) -> JsonObject:
         reader = Reader(transaction)
         found = reader.get(run)
         last = entry_id(found, entry)
-        entries = [each for each in reader.entries(found.id) if each["id"] <= last]
+        entries = [each for each in reader.entry_dicts(found.id) if each["id"] <= last]
         return state_after(found.definition, entries)
 
     return database.read(read)

@@ -7,7 +7,8 @@ from itertools import product
 
 from queuety.client.results import Purged
 from queuety.definitions.steps import Child, WaitForRuns
-from queuety.engine.codec import decode_position
+from queuety.engine.codec import decode_origin
+from queuety.records.large_values import with_referred
 from queuety.store.database import Database
 from queuety.store.queries import purging as queries
 from queuety.store.queries import runs
@@ -62,7 +63,7 @@ def _goes_with_parent(parent_status: str | None, position: str) -> bool:
     long-lived machine would keep all of them for ever.
     """
     if parent_status in runs.LIVE:
-        return decode_position(position).origin.depth > 0
+        return decode_origin(position).depth > 0
     return parent_status is not None
 
 
@@ -90,6 +91,7 @@ def _needed_by_live_runs(transaction: Transaction) -> set[str]:
         asked, after = {"name": name, "status": status, "limit": _BATCH}, ""
         while rows := transaction.all(queries.live_positions, after=after, **asked):
             for after, position in rows:
-                for text in (position, *(value for _, value in reader.scan_parts(after, ""))):
+                texts = [position, *(value for _, value in reader.scan_parts(after, ""))]
+                for text in with_referred(after, texts, reader):
                     needed.update(match[0] for match in RUN_ID.finditer(text))
     return needed

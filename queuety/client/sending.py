@@ -10,22 +10,23 @@ from queuety.client.polling import ticks
 from queuety.client.results import Sent
 from queuety.definitions.model import Machine
 from queuety.engine.events import verdict
-from queuety.engine.inputs import AnyInput, Event, HandedBack
 from queuety.engine.invocation import Invocation, invocation
 from queuety.engine.run import Run, Task
-from queuety.engine.signals import GUARD, is_resting
+from queuety.engine.signals import event_with_guard, is_guard_at_work
 from queuety.errors import EventRefused, InvalidInput
+from queuety.records.entries import EventRejected, EventTaken, Verdict
+from queuety.records.ids import GUARD
+from queuety.records.inputs import AnyInput, Event, HandedBack
 from queuety.store.database import Database
 from queuety.store.queries import runs, tasks, workers
 from queuety.store.queries.notes import add as add_notes
 from queuety.store.queries.tasks import TaskRow
 from queuety.store.transaction import Transaction
-from queuety.turn.loading import Reader
+from queuety.turn.loading import LateReader, Reader
+from queuety.turn.services import check_recipient
 from queuety.turn.starting import check_size, checked_json, checked_key
 from queuety.turn.turn import Turn
-from queuety.turn.world import check_recipient
 from queuety.turn.writing import outbox_row
-from queuety.values import JsonObject
 
 if TYPE_CHECKING:
     from queuety.worker.slots import Loader
@@ -42,7 +43,7 @@ def checked_event(event: str, payload: object, key: object, expect_state: str | 
 
 
 def send(database: Database, run: str, event: Event, app_dir: str, loader: Loader | None) -> Sent:
-    delivery = _Delivery(run, event)
+    delivery = _Delivery(database, run, event)
     database.write(delivery.deliver)
     delivery.committed()
     if delivery.guard:
@@ -88,7 +89,7 @@ def post(transaction: Transaction, reference: str, event: Event) -> Sent:
     transaction.write(
         [(runs.add_messages, [outbox_row(run.id, event, transaction.now())])], wake=True
     )
-    return Sent("held", run.position.machine.state if run.position.machine else None, run.id)
+    return Sent("held", run.current_state, run.id)
 
 
 class _Delivery:
@@ -96,12 +97,13 @@ class _Delivery:
 
     run: Run
 
-    def __init__(self, reference: str, event: Event) -> None:
+    def __init__(self, database: Database, reference: str, event: Event) -> None:
+        self.reader = LateReader(database)
         self.reference, self.event = reference, event
-        self.verdict: JsonObject | None = None  # the committed entry that decided the event
+        self.verdict: Verdict | None = None  # the committed entry that decided the event
         self.guard: tuple[TaskRow, Invocation] | None = None  # reserved for this sender to run
         self.may_reserve = True  # whether the next guard is reserved, or left to workers
-        self._uncommitted: JsonObject | None = None  # the verdict that the open transaction saw
+        self._uncommitted: Verdict | None = None  # the verdict that the open transaction saw
 
     def deliver(self, transaction: Transaction) -> None:
         turn = Turn(transaction)
@@ -110,7 +112,7 @@ class _Delivery:
         turn.catch_up(run)
         turn.awaited_event = run.id, run.seq + 1
         self._decide(turn, run, self.event)
-        if self._uncommitted is None and run.position.phase == "ended":  # in the write itself
+        if self._uncommitted is None and run.is_finished:  # in the write itself
             self._read_verdict(turn)
 
     def record_guard(
@@ -137,24 +139,24 @@ class _Delivery:
     @property
     def is_deciding(self) -> bool:
         """Whether a guard is at work, and not just waiting for its retry."""
-        guard = self.run.position.strands.get(GUARD)
-        return guard is not None and self.run.status == "running" and not is_resting(guard)
+        return is_guard_at_work(self.run)
 
     @property
     def guard_is_own(self) -> bool:
-        machine = self.run.position.machine
-        return bool(machine and machine.deciding and machine.deciding.entry == self.event.id)
+        return event_with_guard(self.run) == self.event.id
 
     def answer(self) -> Sent:
-        run, outcome = self.run, self.verdict or {}
-        state = run.position.machine.state if run.position.machine else None
-        if outcome.get("kind") != "event_refused":
-            names: Any = {"event_taken": "applied", "event_duplicate": "duplicate", None: "held"}
-            return Sent(names[outcome.get("kind")], state, run.id)
-        if outcome.get("invalid"):
-            raise InvalidInput(outcome["reason"])
-        definition, reason = run.definition, outcome["reason"]
-        valid = [] if run.position.phase == "ended" else sorted(definition.known_events)
+        run, state, outcome = self.run, self.run.current_state, self.verdict
+        if outcome is None:
+            return Sent("held", state, run.id)
+        if not isinstance(outcome, EventRejected):
+            return Sent(
+                "applied" if isinstance(outcome, EventTaken) else "duplicate", state, run.id
+            )
+        if outcome.invalid:
+            raise InvalidInput(outcome.reason)
+        definition, reason = run.definition, outcome.reason
+        valid = [] if run.is_finished else sorted(definition.known_events)
         if valid and isinstance(definition, Machine) and state is not None:
             valid = definition.available_events(state)
         ending = f" Valid events: {', '.join(valid)}." if valid else ""
@@ -174,7 +176,11 @@ class _Delivery:
 
     def _reserve_guard(self, run: Run, task: Task, row: TaskRow) -> TaskRow:
         """Store a guard's task as a timer, which only this sender may finish before it is due."""
-        wanted = run is self.run and task.strand == GUARD and invocation(run, GUARD, task.ticket)
+        wanted = (
+            run is self.run
+            and task.strand == GUARD
+            and invocation(run, GUARD, task.ticket, self.reader)
+        )
         if not wanted or wanted.call.policy.timeout is not None or task.alone:
             return row
         row = row._replace(

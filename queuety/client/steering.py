@@ -10,8 +10,8 @@ from queuety.client.inspecting import check_filters, find_runs
 from queuety.client.results import RunStatus, RunSummary
 from queuety.client.transactions import change, read_or
 from queuety.engine.commands import can_retry, objection
-from queuety.engine.inputs import Cancel, Pause, Resume, Retry
 from queuety.errors import InvalidInput, Refused
+from queuety.records.inputs import Cancel, Pause, Resume, Retry
 from queuety.store.database import Database
 from queuety.store.queries.runs import LIVE, load
 from queuety.store.transaction import Transaction

@@ -10,10 +10,10 @@ from queuety.client.results import Group, Trace, TracedAttempt, TracedEvent, Tra
 from queuety.definitions.model import Machine
 from queuety.definitions.steps import Call
 from queuety.engine.history import Fold, lineage
-from queuety.engine.position import MAIN
 from queuety.engine.run import Run
 from queuety.errors import StepError
 from queuety.handlers.binding import follows_from_state
+from queuety.records.ids import MAIN
 from queuety.store.queries import tasks
 from queuety.store.transaction import Transaction
 from queuety.times import iso
@@ -65,7 +65,7 @@ class Tracer:
         """Its tasks lack their states, and the arguments from these, until `add_states`."""
         reader = Reader(transaction)
         tracer = cls(reader.get(reference))
-        entries = lineage(list(reader.entries(tracer.run.id)))
+        entries = lineage(list(reader.entry_dicts(tracer.run.id)))
         claimed_at: dict[int, list[JsonObject]] = {}
         for entry in entries:
             if "as_of" in entry:
@@ -96,7 +96,7 @@ class Tracer:
                 return
 
     def _add_inputs(self, task: TracedTask) -> None:
-        call: Any = self.run.steps[task.path]
+        call: Any = self.run.definition.steps[task.path]
         for attempt in task.attempts:
             if (reads := self._reads.get(attempt.entry)) is not None:
                 state = dict(self._seen.get(attempt.entry, self._before[task.id]))
@@ -127,7 +127,7 @@ class Tracer:
             self._follow_step(group, entry, at)
 
     def _begin_step(self, entry: JsonObject, at: str) -> None:
-        id, step, strand = entry["id"], self.run.steps[entry["path"]], entry["strand"]
+        id, step, strand = entry["id"], self.run.definition.steps[entry["path"]], entry["strand"]
         skipped = entry["kind"] == "step_skipped"
         group = Group(
             id, step.kind, step.name, step.path, strand, "skipped" if skipped else "running", at
@@ -198,9 +198,9 @@ class Tracer:
     def _close(self, stored: dict[str, str]) -> None:
         """What is still open takes its status from the task table, or else from the run."""
         run, status = self.run, self.run.status
-        if (finished := run.position.finished_at) is not None:
+        if (finished := run.finished_at) is not None:
             self._end_visit(status, iso(finished))
-        ending = run.position.ending
+        ending = run.ending
         for group in self.steps.values() if ending else ():
             if group.status == "running" and run.is_frozen(group.strand or ""):
                 group.status = ending or group.status

@@ -11,8 +11,8 @@ from queuety.client.files import Found
 from queuety.client.idleness import is_idle
 from queuety.client.polling import is_given_up
 from queuety.client.revisions import keep
-from queuety.engine.inputs import Started
-from queuety.engine.position import Origin
+from queuety.records.inputs import Started
+from queuety.records.position import Origin
 from queuety.store.database import Database
 from queuety.store.transaction import Transaction
 from queuety.turn import catalog

@@ -1,4 +1,4 @@
 """The interpreter. It is pure: no SQL, clock, randomness, threads, limits or leases.
 
-Start with `position`, the data model, and `drive`, the one way in.
+Start with `records.position`, which is what it works on, and `drive`, the one way in.
 """

@@ -6,19 +6,15 @@ itself aside. Timers and tasks are given up. A result that still comes is kept w
 
 from queuety.definitions.steps import Step
 from queuety.engine import undo
-from queuety.engine.frame import CANCELLED, Done, Frame, Move
-from queuety.engine.position import Strand
+from queuety.engine.frame import CANCELLED, Done, Frame, Move, Strand
 from queuety.engine.run import Run
 from queuety.engine.steps.groups import GroupFrame
+from queuety.records import entries, frames
 from queuety.values import Json, dumps
 
 
-class FinishedFrame(Frame, tag="finished"):
-    """Stands for a call or a child that succeeded after it was set aside."""
-
+class FinishedFrame(frames.Finished, Frame, tag="finished"):
     raises_events = True
-
-    output: Json = None
 
     def arm(self, run: Run, strand: Strand, step: Step) -> Move:
         return Done(self.output)
@@ -26,14 +22,14 @@ class FinishedFrame(Frame, tag="finished"):
 
 def set_aside(run: Run, strand: Strand, depth: int) -> list[str]:
     """Take the frames from `depth` up off the strand. Returns them, and their branches, as JSON."""
-    own: Strand = Strand(strand.id, strand.frames[depth:])
+    own = Strand(strand.id, strand.frames[depth:])
     top = own.frames[-1]
     branches = run.strands_under(top.prefix(strand)) if isinstance(top, GroupFrame) else []
     for each in (*reversed(branches), own):
         for frame in reversed(each.frames):
             if frame.ticket and not frame.buried and frame is not own.frames[0]:
-                run.record("step_cancelled", of=frame.ticket)
-            frame.set_aside(run, each, run.steps[frame.path])
+                run.record(entries.StepCancelled(of=frame.ticket))
+            frame.set_aside(run, each, run.steps[frame.step])
             if frame.buried == CANCELLED:
                 run.parts.add(_late_key(frame.ticket), {})
         if each is not own:
@@ -49,7 +45,7 @@ def put_back(run: Run, strand: Strand, kept: list[str]) -> list[Strand]:
         each.frames = [_with_late_result(run, frame) for frame in each.frames]
         for frame in each.frames:
             if frame.ticket and not frame.buried:
-                run.record("step_revived", of=frame.ticket)
+                run.record(entries.StepRevived(of=frame.ticket))
     strand.frames += own.frames
     for each in (strand, *branches):
         run.restore(each)
@@ -59,7 +55,7 @@ def put_back(run: Run, strand: Strand, kept: list[str]) -> list[Strand]:
 def discard(run: Run, kept: list[str]) -> None:
     for strand in map(Run.decode_strand, kept):
         for frame in reversed(strand.frames):
-            frame.release(run, strand, run.steps[frame.path])
+            frame.release(run, strand, run.steps[frame.step])
             if frame.buried == CANCELLED:
                 run.parts.drop(_late_key(frame.ticket))
 
@@ -81,7 +77,7 @@ def _with_late_result(run: Run, frame: Frame) -> Frame:
     if not late:
         return frame
     undo.withdraw(run, frame.ticket)  # it is registered again as the step completes
-    return FinishedFrame(frame.path, frame.ticket, output=late["output"])
+    return FinishedFrame(frame.step, frame.ticket, output=late["output"])
 
 
 def _late_key(ticket: int) -> str:

@@ -3,11 +3,12 @@
 from queuety.definitions.model import Workflow
 from queuety.engine import compensation, lifecycle, relatives
 from queuety.engine.frame import Failure, error_of
-from queuety.engine.inputs import Abandon, Cancel, Command, Pause, Resume, Retry, Suspend
 from queuety.engine.machine import Decider
-from queuety.engine.position import Suspension, Timer
-from queuety.engine.resuming import rearm, revive
+from queuety.engine.resuming import rearm, take_back_failures
 from queuety.engine.run import Halt, Run
+from queuety.records import entries
+from queuety.records.inputs import Abandon, Cancel, Command, Pause, Resume, Retry, Suspend
+from queuety.records.position import Suspension, Timer
 from queuety.times import iso
 
 
@@ -18,11 +19,11 @@ def objection(run: Run, command: Command) -> str | None:
         return "it belongs to another run"
     if isinstance(command, Retry):
         is_recalled = command.by and position.stopped_by_parent and status == "cancelled"
-        return None if is_recalled and lifecycle.can_go_on(run) else _objection_to_retry(run)
+        return None if is_recalled and run.can_go_on else _objection_to_retry(run)
     if isinstance(command, Abandon):
         return None if status == "failed" and relatives.children(run) else "it has no children"
     if isinstance(command, Cancel) and status == "failed":
-        return None if lifecycle.can_go_on(run) else "it has failed for good"
+        return None if run.can_go_on else "it has failed for good"
     if position.phase == "ended":
         return f"it has ended as {status}"
     if isinstance(command, Cancel):
@@ -59,7 +60,7 @@ def _objection_to_retry(run: Run) -> str | None:
 
 def obey(run: Run, command: Command) -> None:
     if not objection(run, command):
-        run.record_input(command)
+        run.record(command)
         _carry_out(run, command)
     if isinstance(command, Cancel | Suspend):
         relatives.answer_if_void(run, command)
@@ -111,7 +112,7 @@ def _resume(run: Run) -> None:
     if suspension:
         relatives.resume_children(run)
     if not position.paused:
-        rearm(run, watch_again=position.rewatch)
+        rearm(run, watch_again=position.must_watch_again)
 
 
 def _retry(run: Run, retry: Retry) -> None:
@@ -127,12 +128,18 @@ def _retry(run: Run, retry: Retry) -> None:
     run.drop_timers(lambda timer: timer.purpose == "deadline")
     if not run.timer_for("start"):
         set_deadline(run)
-    revive(run)
-    if position.machine:
+    take_back_failures(run)
+    finish_retry(run)
+
+
+def finish_retry(run: Run) -> None:
+    """Revive the failed steps, and then whatever a machine had failed to decide."""
+    rearm(run, retrying=True)
+    if run.position.machine and run.position.ending is None:
         Decider(run).retry()
 
 
 def set_deadline(run: Run) -> None:
     if isinstance(run.definition, Workflow) and run.definition.deadline is not None:
         due = run.now + run.definition.deadline
-        run.add_timer(run.record("deadline_set", until=iso(due)), Timer("deadline", due))
+        run.add_timer(run.record(entries.DeadlineSet(iso(due))), Timer("deadline", due))

@@ -4,14 +4,17 @@ from msgspec import convert, to_builtins
 
 from queuety.definitions.model import Workflow
 from queuety.engine import aside
-from queuety.engine.piles import Pile
-from queuety.engine.position import Strand
-from queuety.engine.resuming import revive
+from queuety.engine.frame import Strand
+from queuety.engine.resuming import rearm, take_back_failures
 from queuety.engine.run import Run
-from queuety.engine.state import Layer
 from queuety.engine.steps.blocks import StepsFrame
 from queuety.engine.steps.call import CallFrame
 from queuety.engine.steps.child import ChildFrame
+from queuety.records import entries
+from queuety.records.ids import COMPENSATING
+from queuety.records.paged_list import PagedList
+from queuety.records.position import Compensation
+from queuety.records.state import Layer
 from queuety.values import JsonObject
 
 
@@ -31,49 +34,55 @@ def is_ahead(run: Run) -> bool:
     tops = ((strand, strand.frames[-1]) for strand in run.strands_under("") if strand.frames)
     working = (s for s, top in tops if isinstance(top, CallFrame | ChildFrame) and not top.buried)
     around = (frame for strand in working for each in run.lineage(strand) for frame in each.frames)
-    return any(run.steps[frame.path].compensate for frame in around)
+    return any(run.steps[frame.step].compensate for frame in around)
 
 
 def start_next(run: Run) -> bool:
-    """Returns whether there was one."""
+    """Start the newest compensation that is owed. Returns whether there was one."""
     position = run.position
     if not (position.compensated and position.undo):
         position.undoing = None
         return False
-    record = position.undoing = position.undo.take(run.parts, newest=True)
-    step, base = run.steps[record["path"]], convert(record["base"], list[Layer])
+    owed = position.undoing = convert(position.undo.take(run.parts, newest=True), Compensation)
+    step, kept, owed.kept = run.steps[owed.step], owed.kept, None
     assert step.compensate is not None
-    run.record("compensation_started", of=record["of"], step=step.name)
-    strand: Strand = Strand(
-        "compensating", [], step.compensate.path, Layer(), record["names"], base
-    )
-    if (kept := record.pop("kept", None)) and run.world.may_record("compensation_resumed"):
-        run.record("compensation_resumed", of=record["of"])
-        record["base"], strand.layer, strand.pending = record["base"][:-1], base.pop(), None
+    run.record(entries.CompensationStarted(owed.of, step.name))
+    strand = Strand(COMPENSATING, [], step.compensate.id, Layer(), owed.names, owed.base)
+    if kept and run.services.may_record(entries.CompensationResumed):
+        run.record(entries.CompensationResumed(owed.of))
+        strand.layer, strand.pending = owed.base.pop(), None
         aside.put_back(run, strand, kept)
-        revive(run, strand.id)
+        take_back_failures(run, strand.id)
+        rearm(run, retrying=True)
         return True
-    if index := record.get("from"):  # 0.1.0 kept only which step of the list had failed
-        strand.frames.append(StepsFrame(step.compensate.path, index=index))
-        strand.pending = step.compensate.steps[index].path
+    if (
+        owed.failed_at
+    ):  # it failed between two of its steps, or in format 0001, which kept no frames
+        strand.frames.append(StepsFrame(step.compensate.id, index=owed.failed_at))
+        strand.pending = step.compensate.steps[owed.failed_at].id
     run.spawn(strand)
     return True
 
 
 def note_end(run: Run, strand: Strand | None, error: JsonObject | None) -> None:
-    """One that failed is kept, for `retry` to go on from its step that failed."""
-    position, record = run.position, run.position.undoing
-    assert record is not None
+    """A compensation has ended. One that failed is kept, for `retry` to go on inside it."""
+    position, owed = run.position, run.position.undoing
+    assert owed is not None
     if error is None:
-        run.record("compensation_completed", of=record["of"])
+        run.record(entries.CompensationCompleted(owed.of))
         return
-    run.record("compensation_failed", of=record["of"], error=error)
-    if strand and strand.frames and isinstance(block := strand.frames[0], StepsFrame):
-        record["from"], record["base"] = block.index, [*record["base"], to_builtins(strand.layer)]
+    run.record(entries.CompensationFailed(owed.of, error))
+    if (
+        strand
+        and strand.layer
+        and strand.frames
+        and isinstance(block := strand.frames[0], StepsFrame)
+    ):
+        owed.failed_at, owed.base = block.index, [*owed.base, strand.layer]
         if not strand.pending:
-            record["kept"] = aside.set_aside(run, strand, 0)
-    position.undo_failed = position.undo_failed or Pile("undo-failed")
-    position.undo_failed.append(run.parts, record)
+            owed.kept = aside.set_aside(run, strand, 0)
+    position.undo_failed = position.undo_failed or PagedList("undo-failed")
+    position.undo_failed.append(run.parts, to_builtins(owed))
     position.cleanup_error = error
 
 

@@ -3,7 +3,12 @@
 from msgspec import structs
 
 from queuety.engine import aside, undo
-from queuety.engine.inputs import (
+from queuety.engine.interpreter import call_top
+from queuety.engine.run import Run
+from queuety.engine.steps.call import CallFrame
+from queuety.engine.steps.child import ChildFrame, forget_dismissed, take_note
+from queuety.engine.steps.runs import WatchingFrame
+from queuety.records.inputs import (
     Addressed,
     ChildSuspended,
     Failed,
@@ -16,11 +21,6 @@ from queuety.engine.inputs import (
     Succeeded,
     Woke,
 )
-from queuety.engine.interpreter import poke
-from queuety.engine.run import Run
-from queuety.engine.steps.call import CallFrame
-from queuety.engine.steps.child import ChildFrame, forget_dismissed, take_note
-from queuety.engine.steps.runs import WatchingFrame
 
 
 def deliver(run: Run, happening: Result | Woke | RunEnded | ChildSuspended) -> None:
@@ -28,31 +28,31 @@ def deliver(run: Run, happening: Result | Woke | RunEnded | ChildSuspended) -> N
     strand = run.find_strand(happening.strand)
     frame = strand.frames[-1] if strand and strand.frames and not strand.pending else None
     if isinstance(happening, ChildSuspended) and forget_dismissed(run, happening.of):
-        run.record_input(happening)
+        run.record(happening)
     elif strand is None or frame is None or frame.ticket != happening.of:
         _keep_late(run, happening)
     elif isinstance(happening, Woke):
         if not frame.buried and not run.is_frozen(strand.id):
-            run.record_input(happening)
-            poke(run, strand, frame.wake)
+            run.record(happening)
+            call_top(run, strand, frame.wake)
     elif isinstance(happening, RunEnded):
         if isinstance(frame, WatchingFrame):
-            run.record_input(happening)
-            poke(run, strand, frame.hear, happening)
+            run.record(happening)
+            call_top(run, strand, frame.hear, happening)
     elif isinstance(happening, ChildSuspended):
         if isinstance(frame, ChildFrame):
-            run.record_input(happening)
+            run.record(happening)
             frame.hear_suspended(run)
             run.save(strand)
     elif isinstance(frame, CallFrame) and frame.expects(happening):
         if type(happening) is Succeeded and happening.cut_short:
             happening = _unless_wanted_whole(run, happening)
         if not _is_old_news(frame, happening):
-            run.record_input(happening)
-        poke(run, strand, frame.receive, happening)
+            run.record(happening)
+        call_top(run, strand, frame.receive, happening)
     elif isinstance(frame, CallFrame) and frame.queued:
         run.rearmed = True  # after a rewind, this result's task may have stood in for the real one
-        poke(run, strand, frame.arm)
+        call_top(run, strand, frame.arm)
 
 
 def _unless_wanted_whole(run: Run, result: Succeeded) -> Result:
@@ -72,19 +72,19 @@ def _keep_late(run: Run, result: Addressed) -> None:
         result = LateResult(**structs.asdict(result))
     elif not isinstance(result, Failed | Lost | RunEnded):
         return
-    orphan = undo.take_orphan(run, result.of)
+    provisional = undo.take_provisional(run, result.of)
     is_set_aside = aside.awaits_late_result(run, result.of)
     is_news = not isinstance(result, RunEnded) or forget_dismissed(run, result.of)
-    if is_news or orphan or is_set_aside:
-        run.record_input(result)
+    if is_news or provisional or is_set_aside:
+        run.record(result)
     if is_news and isinstance(result, RunEnded):
         take_note(run, result)
     if is_set_aside and isinstance(result, LateResult | RunEnded) and _is_whole(result):
         aside.keep_late_result(run, result.of, result.output)
-    if orphan and _may_have_had_effect(result):
+    if provisional and _may_have_had_effect(result):
         if isinstance(result, LateResult | RunEnded):
-            orphan = undo.with_output(run, orphan, result.output)
-        undo.register(run, orphan)
+            provisional = undo.with_output(run, provisional, result.output)
+        undo.register(run, provisional)
 
 
 def _is_whole(result: LateResult | RunEnded) -> bool:

@@ -1,52 +1,59 @@
 """The one way into the engine: tell a run what happened, and let it go as far as it can."""
 
 from queuety.definitions.model import Definition, Machine, Workflow
-from queuety.engine import commands, events, inbox, lifecycle, relatives
+from queuety.engine import commands, events, inbox, lifecycle, relatives, restoring
 from queuety.engine.delivery import deliver
-from queuety.engine.frame import Failure, error_of
-from queuety.engine.inputs import (
+from queuety.engine.frame import Failure, Strand, error_of
+from queuety.engine.interpreter import revive_top, walk
+from queuety.engine.machine import Decider
+from queuety.engine.resuming import rearm
+from queuety.engine.run import Run, Services
+from queuety.engine.steps.groups import abandon
+from queuety.engine.writes import write
+from queuety.records import ids
+from queuety.records.ids import MAIN, WHOLE_RUN
+from queuety.records.inputs import (
     Addressed,
     AnyInput,
     Broke,
     Command,
     Event,
     Forked,
+    Restored,
     Rewound,
     Settled,
     Started,
     Watch,
     Woke,
 )
-from queuety.engine.interpreter import revive_top, walk
-from queuety.engine.machine import Decider
-from queuety.engine.position import MAIN, MachinePosition, Position, Signal, Strand, Timer
-from queuety.engine.resuming import rearm
-from queuety.engine.run import CLEANUP_STRANDS, Run, StrandEnd, World
-from queuety.engine.scope import write
-from queuety.engine.state import Layer
-from queuety.engine.steps.groups import abandon
+from queuety.records.position import MachinePosition, Position, Timer
+from queuety.records.signals import Signal
+from queuety.records.state import Layer
 from queuety.times import format_duration
 
-FUEL = 5000  # entries for one input; the rest waits for another turn
+ENTRIES_PER_INPUT = 5000  # after that many, a timer carries the run on in another turn
 
 
 def new_run(definition: Definition, start: Started) -> Run:
     """A run to drive with `start`."""
     position: Position = Position(start.origin, Layer())
     if isinstance(definition, Machine):
-        position.machine = MachinePosition(definition.initial)
+        position.machine = MachinePosition((definition.initial,))
     return Run(definition, position, 0, None)
 
 
 def drive(
-    run: Run, happening: AnyInput, now: float, world: World, until: int | None = None
+    run: Run, happening: AnyInput, now: float, services: Services, until: int | None = None
 ) -> None:
-    """The changes gather in `run`. With `until`, it stops as soon as it can after that entry."""
-    run.now, run.world, seq = now, world, run.seq
-    fuel = seq + FUEL if until is None else min(until, seq + FUEL)
-    # Re-arming moves many strands, and stopping halfway would change the order of what follows.
-    run.fuel = seq + FUEL if isinstance(happening, Command | Rewound | Forked) else fuel
-    if type(happening) is Woke and not happening.strand:
+    """The changes gather in `run`. With `until`, it enters no step after that entry."""
+    if run.needs_restore_point:
+        run.add_restore_point()
+    run.now, run.services, seq = now, services, run.seq
+    most = seq + ENTRIES_PER_INPUT
+    limit = most if until is None else min(until, most)
+    # These re-arm many strands, and stopping halfway would change the order of what follows.
+    run.entry_limit = most if isinstance(happening, Command | Restored) else limit
+    if type(happening) is Woke and happening.strand == WHOLE_RUN:
         _timer_fired(run, happening)
     elif isinstance(happening, Addressed):
         deliver(run, happening)
@@ -56,18 +63,18 @@ def drive(
         commands.obey(run, happening)
     else:
         _accept(run, happening)
-    run.fuel = fuel
-    if run.seq > seq:  # an input that left no entry must have no effects, or replay would differ
+    run.entry_limit = limit
+    if run.seq > seq:  # a run is stored only with an entry, so without one nothing may change
         _advance(run)
         _release_events(run)
-    if run.seq >= seq + FUEL:
+    if run.seq >= most:
         _continue_later(run)
     if isinstance(happening, Event) and (until is None or run.seq < until):
         events.note_if_held(run, happening)
 
 
 def _accept(run: Run, happening: Started | Watch | Settled | Rewound | Forked | Broke) -> None:
-    run.record_input(happening)
+    run.record(happening)
     match happening:
         case Started():
             _start(run, happening)
@@ -81,11 +88,21 @@ def _accept(run: Run, happening: Started | Watch | Settled | Rewound | Forked | 
             elif run.position.phase != "ended":
                 lifecycle.give_up(run, happening.error)
         case Rewound() | Forked():
-            run.position.origin, run.position.watchers = happening.origin, None
-            run.id = run.parts.run_id = happening.origin.id
-            run.position.suspension = None  # its parent is not part of its past
-            rearm(run)
-            relatives.repeat_orders(run, awaited=isinstance(happening, Rewound))
+            _go_on_restored(run, happening)
+
+
+def _go_on_restored(run: Run, restored: Rewound | Forked) -> None:
+    """Finish what the engine was doing at the restore point, then re-arm the whole run."""
+    limit, run.entry_limit = run.entry_limit, 0  # a step that began now would be armed twice
+    restoring.resume(run, restored)
+    while run.ends:
+        _follow_up_end(run)
+    run.entry_limit = limit
+    if run.retrying:
+        commands.finish_retry(run)
+    else:
+        rearm(run)
+    relatives.repeat_orders(run, awaited=isinstance(restored, Rewound))
 
 
 def _settled(run: Run) -> None:
@@ -111,7 +128,7 @@ def _start(run: Run, start: Started) -> None:
 def _begin(run: Run) -> None:
     if isinstance(run.definition, Workflow):
         commands.set_deadline(run)
-        run.spawn(Strand(MAIN, pending=run.definition.body.path))
+        run.spawn(Strand(MAIN, pending=run.definition.body.id))
     else:
         Decider(run).begin()
 
@@ -122,13 +139,15 @@ def _timer_fired(run: Run, woke: Woke) -> None:
     if timer is None or position.paused or (position.ending and timer.purpose != "continue"):
         return
     del position.timers[woke.of]
-    run.record_input(woke)
+    run.record(woke)
     if timer.purpose == "start":
         _begin(run)
     elif timer.purpose == "after" and position.machine:
         urgent = position.machine.urgent
         later = (at for at, each in enumerate(urgent) if each.entry and each.at > timer.due)
-        urgent.insert(next(later, len(urgent)), Signal("timer", path=timer.path, at=timer.due))
+        urgent.insert(
+            next(later, len(urgent)), Signal("timer", transition=timer.transition, at=timer.due)
+        )
     elif timer.purpose == "deadline" and isinstance(run.definition, Workflow):
         limit = format_duration(run.definition.deadline or 0)
         error = Failure("DeadlineExceeded", f"the run went past its deadline of {limit}")
@@ -136,11 +155,12 @@ def _timer_fired(run: Run, woke: Woke) -> None:
 
 
 def _advance(run: Run) -> None:
+    """Do all that can be done without another input."""
     position = run.position
     while True:
         if run.ends:
-            _strand_ended(run, run.ends.pop(0))
-        elif run.seq >= run.fuel:
+            _follow_up_end(run)
+        elif run.seq >= run.entry_limit:
             return
         elif position.runnable:
             strand = run.find_strand(position.runnable.pop())
@@ -153,13 +173,19 @@ def _advance(run: Run) -> None:
             return
         elif position.body_done:
             lifecycle.complete(run)
-        elif position.machine is None or not Decider(run).proceed():
+        elif position.machine is None or not _decide_next(run, position.machine):
             return
 
 
+def _decide_next(run: Run, machine: MachinePosition) -> bool:
+    if run.needs_restore_point and (machine.urgent or run.position.inbox):
+        run.add_restore_point()
+    return Decider(run).proceed()
+
+
 def _release_events(run: Run) -> None:
-    """Offer the events that were behind a timer, for as long as some are taken."""
-    while run.position.offer_again and not run.position.paused and run.seq < run.fuel:
+    """Offer again the events that had to wait for an older timer, while some are taken."""
+    while run.position.offer_again and not run.position.paused and run.seq < run.entry_limit:
         seq, held = run.seq, inbox.count_held(run)
         events.offer_held(run)
         if run.seq > seq:
@@ -175,9 +201,12 @@ def _continue_later(run: Run) -> None:
     run.add_timer(-run.seq, Timer("continue", run.now))
 
 
-def _strand_ended(run: Run, ended: StrandEnd) -> None:
-    position = run.position
-    if ended.strand.id in CLEANUP_STRANDS:
+def _follow_up_end(run: Run) -> None:
+    """A strand with no parent has ended: the run's steps, an action, a guard or a cleanup block."""
+    if run.needs_restore_point:
+        run.add_restore_point()
+    position, ended = run.position, run.ends.pop(0)
+    if ended.strand.id in ids.CLEANUP:
         if ended.strand.id == position.phase:
             lifecycle.cleanup_ended(run, ended)
     elif ended.stops_run:

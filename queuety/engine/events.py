@@ -6,17 +6,17 @@ from itertools import chain
 from queuety.definitions.model import Definition
 from queuety.definitions.steps import WaitFor
 from queuety.engine import inbox
-from queuety.engine.frame import Move
-from queuety.engine.inputs import Event
-from queuety.engine.interpreter import poke
+from queuety.engine.frame import Move, Strand
+from queuety.engine.interpreter import call_top
 from queuety.engine.machine import Decider
-from queuety.engine.position import Signal, Strand
 from queuety.engine.run import Run
 from queuety.engine.steps.waits import WaitForFrame
 from queuety.errors import EventRefused, InvalidInput, did_you_mean
-from queuety.values import Json, JsonObject
-
-_VERDICTS = ("event_taken", "event_refused", "event_duplicate")
+from queuety.records import entries
+from queuety.records.entries import Entry, Verdict
+from queuety.records.inputs import Event
+from queuety.records.signals import Signal
+from queuety.values import Json
 
 
 def check_event(definition: Definition, event: str, payload: Json) -> Json:
@@ -28,9 +28,11 @@ def check_event(definition: Definition, event: str, payload: Json) -> Json:
 
 
 def receive(run: Run, event: Event) -> None:
-    run.record_input(event)
+    run.record(event)
+    if event.original:
+        run.parts.put(inbox.kept_part(event.original), event.id)
     if event.key is not None and run.parts.find(inbox.key_part(event.key)):
-        run.record("event_duplicate", of=event.id, event=event.event)
+        run.record(entries.EventDuplicate(of=event.id, event=event.event))
         return
     at_once = event.expect_state is not None
     signal = Signal("event", event.id, event.event, event.payload, event.key, at_once=at_once)
@@ -61,28 +63,28 @@ def _check_run(run: Run, event: Event) -> None:
         return
     if position.machine is None:
         raise EventRefused("a workflow has no states to expect")
-    if position.machine.state != expected:
+    if expected not in position.machine.active:
         raise EventRefused(f"the machine is in state {position.machine.state!r}, not {expected!r}")
 
 
 def _route(decider: Decider, signal: Signal, is_behind_timer: bool) -> None:
-    run, place = decider.run, decider.place
-    deferred = signal.event in decider.definition.states[place.state].defer
+    run, machine = decider.run, decider.machine
+    deferred = signal.event in decider.definition.states[machine.state].defer
     interrupts = not deferred and decider.interrupts(signal)
     if not (interrupts or is_behind_timer) and _offer(run, signal):
         return
-    is_busy = place.deciding or place.urgent or is_behind_timer
+    is_busy = machine.deciding or machine.urgent or is_behind_timer
     stalled = is_busy or run.is_frozen("") or run.timer_for("start")
     if signal.at_once and (deferred or stalled):
         why = "defers it" if deferred else "can't decide it at once"
-        inbox.refuse(run, signal, f"the machine is in state {place.state!r}, and {why}")
+        inbox.refuse(run, signal, f"the machine is in state {machine.state!r}, and {why}")
     elif signal.at_once or (interrupts and (decider.acting or stalled)):
-        place.urgent.append(signal)
-    elif deferred or stalled or decider.acting or (run.position.inbox and not place.all_deferred):
-        place.all_deferred &= deferred
+        machine.urgent.append(signal)
+    elif deferred or stalled or decider.acting or (run.position.inbox and not machine.all_deferred):
+        machine.all_deferred &= deferred
         inbox.hold(run, signal)
     else:
-        place.urgent.append(signal)
+        machine.urgent.append(signal)
 
 
 def _offer(run: Run, signal: Signal) -> bool:
@@ -99,7 +101,7 @@ def _offer(run: Run, signal: Signal) -> bool:
         return frame.take(run, step, signal.entry, signal.event, signal.payload)
 
     for strand, frame in _waits(run):
-        poke(run, strand, offer, frame, save=False)
+        call_top(run, strand, offer, frame, save=False)
         if taken:
             return True
     return False
@@ -111,7 +113,7 @@ def offer_held(run: Run) -> None:
     for strand, frame in _waits(run):
         if not run.position.inbox:
             return
-        poke(run, strand, frame.take_held)
+        call_top(run, strand, frame.take_held)
 
 
 def _waits(run: Run) -> Iterator[tuple[Strand, WaitForFrame]]:
@@ -130,12 +132,12 @@ def note_if_held(run: Run, event: Event) -> None:
     if machine and machine.deciding and machine.deciding.entry == event.id:
         return
     if verdict(run.entries[event.id - run.seq - 1 :], event.id) is None:
-        run.record("event_held", of=event.id, event=event.event)
+        if run.needs_restore_point:
+            run.add_restore_point()
+        run.record(entries.EventHeld(of=event.id, event=event.event))
 
 
-def verdict(entries: Iterable[object], event_id: int) -> JsonObject | None:
+def verdict(timeline: Iterable[Entry], event_id: int) -> Verdict | None:
     """The entry that says what became of an event."""
-    for entry in entries:
-        if isinstance(entry, dict) and entry["kind"] in _VERDICTS and entry["of"] == event_id:
-            return entry
-    return None
+    verdicts = (entry for entry in timeline if isinstance(entry, Verdict))
+    return next((entry for entry in verdicts if entry.of == event_id), None)

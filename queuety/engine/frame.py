@@ -7,15 +7,19 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 from msgspec import Struct
 
 from queuety.definitions.steps import Step
+from queuety.records import frames, position
+from queuety.records.inputs import Succeeded
 from queuety.values import Json, JsonObject
 
 if TYPE_CHECKING:
-    from queuety.engine.inputs import Succeeded
-    from queuety.engine.position import Strand
     from queuety.engine.run import Run
 
+    Strand: TypeAlias = position.Strand["Frame"]
+else:
+    Strand = position.Strand  # calling a subscripted class would be slower
+
 SKIPPED: Any = object()  # stands for the output of a step whose `if` did not hold
-# Buries a call or a child that was cancelled when a `catch` took over, so that `retry` revives it.
+# The error of a call or a child that a `catch` has cancelled. With an error, `retry` revives it.
 CANCELLED: JsonObject = {"type": "Cancelled", "message": "a catch took over", "step": None}
 
 
@@ -23,7 +27,8 @@ class Done(Struct):
     """The step on top of the strand has its output."""
 
     output: Json = None
-    entry: Succeeded | None = None  # the entry that already tells of it
+    entry: Succeeded | None = None  # for a call, the entry that has recorded that output
+    appended: JsonObject | None = None  # for `append`, the item to add under each key
 
 
 class Failure(Exception):
@@ -40,22 +45,17 @@ class Failure(Exception):
 Move: TypeAlias = Step | Done | None  # enter that step, finish, or wait
 
 
-class Frame(Struct, tag_field="kind", omit_defaults=True):
-    """One execution of a step. The interpreter adds `if`, `save_as`, `catch` and `compensate`."""
+class Frame(frames.Frame):
+    """What a kind of step does. The interpreter adds `if`, `save_as`, `catch` and `compensate`."""
 
-    holds_steps: ClassVar[bool] = False  # then its output was merged already, and isn't again
-    raises_events: ClassVar[bool] = False  # then `_event` in its output moves a machine
-
-    path: str
-    ticket: int = 0
-    names: JsonObject | None = None  # what it adds to the scope
-    buried: JsonObject | None = None  # the error that it failed with
+    holds_steps: ClassVar[bool] = False  # they write to the state, so its output isn't merged
+    raises_events: ClassVar[bool] = False  # the key `_event` in its output moves a machine
 
     def enter(self, run: Run, strand: Strand, step: Any) -> Move:
         raise NotImplementedError
 
     def resume(self, run: Run, strand: Strand, step: Any, output: Json) -> Move:
-        """The step above it has finished."""
+        """A step inside it has finished, with this output."""
         return Done(None if output is SKIPPED else output)
 
     def wake(self, run: Run, strand: Strand, step: Any) -> Move:
@@ -63,20 +63,21 @@ class Frame(Struct, tag_field="kind", omit_defaults=True):
         return None
 
     def arm(self, run: Run, strand: Strand, step: Any) -> Move:
-        """Ask again for whatever it waits for, after a pause, a failure or a rewind."""
+        """Ask again for its task, timer or other run, after a pause, a failure or a rewind."""
         return None
 
     def revive(self, run: Run, strand: Strand, step: Any) -> Move:
-        """Go on after `retry`, though it was buried. By default the step starts over."""
+        """It had failed, and `retry` makes it go on. By default the step starts over."""
         self.release(run, strand, step)
-        fresh = strand.frames[-1] = type(self)(self.path, run.record_start(strand, step))
+        fresh = strand.frames[-1] = type(self)(self.step, run.record_start(strand, step))
         return fresh.enter(run, strand, step)
 
     def bury(self, run: Run, error: JsonObject) -> None:
+        """It has failed. It stays on its strand, for a `retry`."""
         self.buried = error
 
     def suspend(self, run: Run, strand: Strand) -> None:
-        """Its strand is frozen while the run goes on, so it no longer keeps that busy."""
+        """Its strand is halted while the rest of the run goes on, so it has no work for now."""
 
     def set_aside(self, run: Run, strand: Strand, step: Any) -> None:
         """It leaves the stack, but `retry` may put it back: give up its timers and tasks only."""

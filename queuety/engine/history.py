@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from queuety.definitions.model import Definition
 from queuety.definitions.steps import ForEach, Parallel, Step
-from queuety.engine.position import MAIN
 from queuety.engine.scope import without_event
-from queuety.engine.state import Delta, StateView
+from queuety.records.ids import MAIN
+from queuety.records.state import Delta, StateView
 from queuety.values import Json, JsonObject
 
 
@@ -18,8 +18,13 @@ def lineage(entries: Sequence[JsonObject]) -> list[JsonObject]:
     for entry in reversed(entries):
         if entry["id"] <= limit:
             kept.append(entry)
-            if entry["kind"] == "rewound":
-                limit = entry["to"]
+            if entry["kind"] in ("rewound", "forked"):
+                is_dict = isinstance(entry, dict)
+                limit = (
+                    (is_dict and entry.get("point"))
+                    or (entry.get("to") if is_dict else entry["to"])
+                    or limit
+                )
     return kept[::-1]
 
 
@@ -71,7 +76,7 @@ class Fold:
 
     def seen_by(self, strand: str) -> Mapping[str, Json]:
         """A snapshot, which shares its values with the fold."""
-        return StateView(self._deltas(strand))
+        return StateView(self._deltas(strand), lambda ref: ref)
 
     def over(self, entries: Iterable[JsonObject]) -> Iterator[JsonObject]:
         """Yields each entry once it is applied."""
@@ -81,16 +86,21 @@ class Fold:
 
     def apply(self, entry: JsonObject) -> None:
         kind, strand = entry["kind"], entry.get("strand", MAIN)
+        if appended := entry.get("appended"):
+            seen = self.seen_by(strand)
+            self._layer(strand).apply(
+                Delta({k: [*seen.get(k, ()), v] for k, v in appended.items()})
+            )
         if writes := writes_of(entry):
-            self._layer(strand).apply(writes)
+            self._layer(strand).apply(Delta(writes))
         if kind == "keys_unset":
-            self._layer(strand).apply({}, entry["keys"])
+            self._layer(strand).apply(Delta({}, entry["keys"]))
         elif kind == "step_started":
             self._begin(entry)
         elif kind == "branch_merged":
             branch = self._layer(strand)
             parent, ticket, index = _split(strand)
-            self._layer(parent).apply(branch.writes, branch.dropped)
+            self._layer(parent).apply(branch)
             self.merged.setdefault(ticket, []).append((index, branch))
         if undoable := self.undoable.get(entry.get("of", 0)):
             self._follow(undoable, entry)

@@ -6,17 +6,19 @@ from math import inf
 
 from msgspec import convert, to_builtins
 
-from queuety.engine.piles import Pile
-from queuety.engine.position import Refusal, Signal
 from queuety.engine.run import Run
-from queuety.values import Json, JsonObject
+from queuety.records import entries
+from queuety.records.paged_list import PagedList
+from queuety.records.position import Refusal
+from queuety.records.signals import Signal
+from queuety.values import JsonObject
 
 MAX_HELD_EVENTS = 100_000
 
 
 def hold(run: Run, signal: Signal) -> None:
     """In the order of arrival, also for an event that was first tried as an interrupt."""
-    held = run.position.inbox = run.position.inbox or Pile("inbox")
+    held = run.position.inbox = run.position.inbox or PagedList("inbox")
     later = []
     while signal.entry < run.seq and (newest := held.take(run.parts, newest=True)):
         later.append(newest)
@@ -40,7 +42,7 @@ def take(run: Run, wanted: Callable[[JsonObject], bool] | None = None) -> Signal
 
 
 def next_due(run: Run) -> float:
-    """The earliest timer outside items. An event sent after it waits until that has fired."""
+    """When the earliest timer outside items is due. An event sent later waits for it to fire."""
     position = run.position
     dues = [timer.due for timer in position.timers.values() if timer.purpose != "continue"]
     if position.ending:
@@ -76,15 +78,19 @@ def refuse(run: Run, signal: Signal, reason: str) -> None:
     record_refusal(run, signal, reason)
 
 
-def record_refusal(run: Run, signal: Signal, reason: str, **facts: Json) -> None:
-    """Where the sender is no longer there to be told, the run's status has to tell."""
-    held, position = not run.world.is_sender_waiting(run, signal), run.position
+def record_refusal(run: Run, signal: Signal, reason: str, invalid: bool = False) -> None:
+    """If the sender is no longer waiting for the answer, the run's status keeps the refusal."""
+    held, position = not run.services.is_sender_waiting(run, signal), run.position
     event = signal.event or ""
-    run.record("event_refused", of=signal.entry, event=event, reason=reason, held=held, **facts)
+    run.record(entries.EventRejected(signal.entry, event, reason, held, invalid))
     if held:
         position.refused_events += 1
         position.last_refusal = Refusal(event, reason, run.now, run.seq)
         run.refusals.append(position.last_refusal)
+
+
+def kept_part(original: int) -> str:
+    return f"kept:{original}"
 
 
 def key_part(key: str) -> str:

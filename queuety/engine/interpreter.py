@@ -3,23 +3,27 @@
 from collections.abc import Callable
 from typing import Any
 
-from msgspec import Struct
+from msgspec import UNSET, Struct
 
 from queuety.definitions.steps import Fail, Step, Steps
 from queuety.engine import limits, undo
-from queuety.engine.frame import SKIPPED, Done, Failure, Frame, Move, error_of
-from queuety.engine.inputs import Dispatch
-from queuety.engine.position import MAIN, Signal, Strand
-from queuety.engine.run import Run, StrandEnd
-from queuety.engine.scope import EVENT_KEYS, holds, without_event, write
+from queuety.engine.frame import SKIPPED, Done, Failure, Frame, Move, Strand, error_of
+from queuety.engine.run import Run
+from queuety.engine.scope import EVENT_KEYS, holds, without_event
 from queuety.engine.steps import FRAMES
 from queuety.engine.steps.call import carry_out
 from queuety.engine.steps.catch import CatchFrame, innermost, take_over
+from queuety.engine.steps.parallel import ParallelFrame
+from queuety.engine.writes import append, write
 from queuety.errors import QueuetyError, StepError
+from queuety.records import entries, ids
+from queuety.records.ids import TRANSITION
+from queuety.records.inputs import Dispatch
+from queuety.records.position import StrandEnd
+from queuety.records.signals import Signal
 from queuety.values import Json, JsonObject
 
 FAULTS = (Failure, QueuetyError)
-TRANSITION = "transition"  # the strand of a transition's steps, which commit with it
 
 
 class Returned(Struct):
@@ -36,7 +40,7 @@ class UnenteredFrame(Frame, tag="unentered"):
         return step
 
 
-def poke(
+def call_top(
     run: Run, strand: Strand, method: Callable[..., Move], *arguments: Any, save: bool = True
 ) -> None:
     """Call a method of the strand's top frame, and go on from what it answers."""
@@ -45,7 +49,7 @@ def poke(
         run.save(strand)
     frame = strand.frames[-1]
     try:
-        move = method(run, strand, run.steps[frame.path], *arguments)
+        move = method(run, strand, run.steps[frame.step], *arguments)
     except FAULTS as fault:
         strand, move = _fail(run, strand, fault, entering=strand.frames[-1] is not frame)
     if move is not None:
@@ -54,24 +58,28 @@ def poke(
 
 def revive_top(run: Run, strand: Strand) -> None:
     frame = strand.frames[-1]
-    run.record("step_revived", of=frame.ticket)
-    poke(run, strand, frame.revive)
+    run.record(entries.StepRevived(of=frame.ticket))
+    call_top(run, strand, frame.revive)
 
 
 def walk(run: Run, strand: Strand, move: Move | Returned) -> None:
-    """Go on until the strand, or the one that it hands over to, has to wait."""
+    """Take steps until the strand has to wait. A child that finishes hands over to its parent."""
     steps = run.steps
     run.save(strand)
     while move is not None:
         try:
             if type(move) is Done:
+                if run.needs_restore_point and not move.entry and strand.frames[-1].ticket:
+                    _add_restore_point(run, strand, move.output)
                 move = _complete(run, strand, move)
             elif type(move) is not Returned:
                 move = _enter(run, strand, move)  # type: ignore[arg-type]
             elif strand.frames:
                 frame = strand.frames[-1]
-                move = frame.resume(run, strand, steps[frame.path], move.output)
+                move = frame.resume(run, strand, steps[frame.step], move.output)
             elif parent := run.parent_of(strand):
+                if run.needs_restore_point and _merges_writes(strand, parent):
+                    _add_restore_point(run, strand, move.output)
                 child, strand = strand, parent
                 move = _join(run, parent, child, move.output)
             else:
@@ -82,36 +90,52 @@ def walk(run: Run, strand: Strand, move: Move | Returned) -> None:
             strand, move = _fail(run, strand, fault, entering=isinstance(move, Step))
 
 
+def _add_restore_point(run: Run, strand: Strand, output: Json) -> None:
+    run.add_restore_point(strand, output)
+    run.save(strand)  # it changes further, and the next point has to know
+
+
+def _merges_writes(child: Strand, parent: Strand) -> bool:
+    layer = child.layer
+    has_written = layer is not None and bool(layer.writes or layer.dropped or layer.segments)
+    return has_written and type(parent.frames[-1]) is ParallelFrame
+
+
 def _enter(run: Run, strand: Strand, step: Step) -> Move | Returned:
-    if (run.seq >= run.fuel and strand.id != TRANSITION) or run.is_frozen(strand.id):
-        strand.pending = step.path
+    if (run.seq >= run.entry_limit and strand.id != TRANSITION) or run.is_frozen(strand.id):
+        strand.pending = step.id
         if not run.is_frozen(strand.id):
             run.position.runnable.append(strand.id)
         return None
     ticket = 0
-    if type(step) is not Steps or not step.is_bare_list:  # which leaves no trace in the timeline
+    if type(step) is not Steps or not step.is_bare_list:  # a bare list has no entries of its own
+        if run.needs_restore_point:
+            strand.pending = step.id
+            run.add_restore_point()
+            strand.pending = None
+            run.save(strand)
         try:
             if step.condition is not None and not holds(run, strand, step.condition):
-                run.record("step_skipped", step=step.name, path=step.path, strand=strand.id)
+                run.record(entries.StepSkipped(step=step.name, path=step.path, strand=strand.id))
                 return Returned(SKIPPED)
             if run.definition.limits.max_transitions and run.position.machine is None:
                 limits.count_transition(run)
         except FAULTS:
-            strand.frames.append(UnenteredFrame(step.path, run.record_start(strand, step)))
+            strand.frames.append(UnenteredFrame(step.id, run.record_start(strand, step)))
             raise
         ticket = run.record_start(strand, step)
-    frame = FRAMES[type(step)](step.path, ticket)
+    frame = FRAMES[type(step)](step.id, ticket)
     strand.frames.append(frame)
     return frame.enter(run, strand, step)
 
 
 def _complete(run: Run, strand: Strand, done: Done) -> Returned:
     frame, output = strand.frames[-1], done.output
-    step, frame.names = run.steps[frame.path], None  # its `compensate` is outside its scope
+    step, frame.names = run.steps[frame.step], None  # its `compensate` doesn't see its names
     if frame.ticket:
         try:
             output = _keep_output(run, strand, frame, step, done)
-        except FAULTS:  # its output is refused, but it has had its effect
+        except FAULTS:  # the step fails over its output, but has had its effect and needs undoing
             undo.register(run, undo.describe(run, strand, step, frame.ticket))
             raise
     frame.release(run, strand, step)
@@ -129,7 +153,9 @@ def _keep_output(run: Run, strand: Strand, frame: Frame, step: Step, done: Done)
     if raised:
         output = without_event(output)
     merged = mapping and step.save_as is None and not frame.holds_steps
-    if merged:
+    if done.appended is not None:
+        append(run, strand, done.appended, {} if step.save_as is None else {step.save_as: None})
+    elif merged:
         write(run, strand, output)
     elif step.save_as is not None:
         write(run, strand, {step.save_as: output})
@@ -143,16 +169,16 @@ def _keep_output(run: Run, strand: Strand, frame: Frame, step: Step, done: Done)
         if entry.effects:
             carry_out(run, entry)
     else:
-        facts = {"save_as": step.save_as, "merged": merged, "raised": raised}
-        fields: JsonObject = {name: value for name, value in facts.items() if value}
-        if step.save_as is not None or not frame.holds_steps:
-            fields["output"] = done.output
-        run.record("step_completed", of=frame.ticket, strand=strand.id, **fields)
+        is_recorded = step.save_as is not None or not frame.holds_steps
+        # Packed now, or a turn of a long loop would keep each version of a growing list in memory.
+        kept = run.values.pack(done.output) if is_recorded else UNSET
+        facts = step.save_as, merged, raised, done.appended
+        run.record(entries.StepCompleted(frame.ticket, strand.id, kept, *facts))
     return output
 
 
 def _raises_event(strand: Strand, frame: Frame, output: JsonObject) -> bool:
-    in_action = strand.id.startswith(MAIN) and "#" not in strand.id
+    in_action = ids.is_in_action(strand.id)
     return in_action and frame.raises_events and any(key in output for key in EVENT_KEYS)
 
 
@@ -160,24 +186,27 @@ def _join(run: Run, parent: Strand, child: Strand, output: Json) -> Move:
     run.remove(child)
     run.save(parent)
     group: Any = parent.frames[-1]
-    move: Move = group.join(run, parent, run.steps[group.path], child, output)
+    move: Move = group.join(run, parent, run.steps[group.step], child, output)
     return move
 
 
 def _fail(run: Run, strand: Strand, fault: Exception, entering: bool) -> tuple[Strand, Move]:
-    """Bury the top frame, and find who deals with that. If nobody does, the tree stays as it is."""
+    """The top step has failed. Go to the nearest `catch`, or to a race that can do without it.
+
+    With neither, the strands stay as they are, for `retry`, and the root's end is reported.
+    """
     failed = strand.frames[-1]
-    step = run.steps[failed.path]
+    step = run.steps[failed.step]
     error, permanent = error_of(fault, step.name), _is_permanent(fault, failed, step, entering)
     if isinstance(step, Fail) and (around := innermost(run, strand)):
-        permanent = around.permanent  # since `retry` goes back to the step that it caught
+        permanent = around.permanent  # `retry` skips this `fail`, and goes back to the caught step
     failed.bury(run, error)
     run.save(strand)
-    run.record("step_failed", of=failed.ticket, strand=strand.id, error=error)
+    run.record(entries.StepFailed(of=failed.ticket, strand=strand.id, error=error))
     while True:
         for depth in reversed(range(len(strand.frames))):
             frame = strand.frames[depth]
-            if (catch := run.steps[frame.path].catch) and type(frame) is not CatchFrame:
+            if (catch := run.steps[frame.step].catch) and type(frame) is not CatchFrame:
                 take_over(run, strand, depth, error, permanent)
                 return strand, catch
         if (parent := run.parent_of(strand)) is None:
@@ -185,12 +214,12 @@ def _fail(run: Run, strand: Strand, fault: Exception, entering: bool) -> tuple[S
             return strand, None
         group: Any = parent.frames[-1]
         run.save(parent)
-        if group.tolerates(run, run.steps[group.path], strand):
+        if group.tolerates(run, run.steps[group.step], strand):
             halt_group(run, strand)
             return parent, None if group.buried else group.proceed(
-                run, parent, run.steps[group.path]
+                run, parent, run.steps[group.step]
             )
-        permanent = permanent and not group.racing  # another that lost may win next time
+        permanent = permanent and not group.racing  # a retried race may be won by another child
         strand = parent
 
 
@@ -207,7 +236,7 @@ def halt_group(run: Run, strand: Strand) -> None:
     """The run goes on without this strand, so a group on it that failed must start nothing more."""
     if not strand.frames[-1].buried and not strand.halted:
         strand.halted = run.position.has_halted_strands = True
-        for each in (strand, *run.strands_under(f"{strand.id}/")):
+        for each in (strand, *run.strands_under(ids.descendant_prefix(strand.id))):
             if each.frames:
                 each.frames[-1].suspend(run, each)
                 run.save(each)

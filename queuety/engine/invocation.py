@@ -1,17 +1,24 @@
 """What a worker needs to call a task's handler."""
 
 from collections.abc import Container, Mapping
+from functools import partial
 from typing import Any
 
 from msgspec import Struct
 
 from queuety.definitions.model import Definition
 from queuety.definitions.steps import Call
-from queuety.engine.position import Origin
 from queuety.engine.run import Run
 from queuety.engine.scope import add_run_and_now, names_of, state_of
 from queuety.engine.steps.call import CallFrame
+from queuety.records import ids
+from queuety.records.large_values import ValueSource
+from queuety.records.position import Origin
+from queuety.records.state import StateView, combine
 from queuety.values import Json, JsonObject
+
+_READ_AHEAD_BYTES = 64 * 1024
+_READ_AHEAD_PIECES = 16
 
 
 class Invocation(Struct):
@@ -24,9 +31,9 @@ class Invocation(Struct):
     strand: str
     ticket: int
     attempt: int
-    at: float
+    at: float  # when its step began
     state: Mapping[str, Json]
-    names: JsonObject
+    names: JsonObject  # the rest of its scope
     is_repeat: bool  # the handler has begun before, for this execution of the step
     as_of: int  # the entry that `state` is from, if it may have changed since the step began
 
@@ -36,17 +43,20 @@ class Invocation(Struct):
         return scope
 
 
-def invocation(run: Run, strand_id: str, ticket: int) -> Invocation | None:
-    """None where the run no longer wants the task."""
+def invocation(run: Run, strand_id: str, ticket: int, source: ValueSource) -> Invocation | None:
+    """None where the run no longer wants the task.
+
+    The handler's thread reads large values of the state from `source`, if it needs them.
+    """
     strand = run.find_strand(strand_id)
     frame = strand.frames[-1] if strand and strand.frames else None
     if strand is None or type(frame) is not CallFrame or frame.ticket != ticket:
         return None
-    if not frame.queued or frame.resting or run.is_frozen(strand_id):
+    if not frame.queued or frame.in_backoff or run.is_frozen(strand_id):
         return None
-    call: Any = run.steps[frame.path]
+    call: Any = run.steps[frame.step]
     # Nothing else writes to a branch's state while it waits, except a `catch` that was undone.
-    may_have_changed = run.seq > ticket and ("/" not in strand_id or run.definition.rethrows)
+    may_have_changed = run.seq > ticket and (ids.is_root(strand_id) or run.definition.rethrows)
     return Invocation(
         run.definition,
         run.position.origin,
@@ -56,8 +66,19 @@ def invocation(run: Run, strand_id: str, ticket: int) -> Invocation | None:
         ticket,
         frame.attempt,
         frame.at,
-        state_of(run, strand),
+        _detached(run, state_of(run, strand), source),
         names_of(run, strand),
         frame.attempt > 1 or frame.was_lost,
         run.seq if may_have_changed else 0,
     )
+
+
+def _detached(run: Run, state: Mapping[str, Json], source: ValueSource) -> Mapping[str, Json]:
+    """The state, for use after the transaction. What is cheap to read is read now."""
+    if type(state) is not StateView:
+        return state
+    refs = combine(state.deltas).large.values() if any(it.large for it in state.deltas) else ()
+    cheap = [it for it in refs if it.size < _READ_AHEAD_BYTES and it.additions < _READ_AHEAD_PIECES]
+    if cheap and sum(ref.size for ref in cheap) < _READ_AHEAD_BYTES:
+        run.values.load_all(cheap, run.source)
+    return StateView(state.deltas, partial(run.values.load, source=source))

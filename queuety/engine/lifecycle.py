@@ -1,16 +1,24 @@
-"""How a run ends: wait for its handlers, compensate, run `on_failure` and `finally`, and tell."""
+"""How a run ends: wait for its handlers, compensate, run `on_failure` and `finally`, and report."""
 
 from queuety.definitions.model import Workflow
 from queuety.definitions.steps import Steps
 from queuety.engine import compensation, inbox, relatives
-from queuety.engine.frame import error_of
+from queuety.engine.frame import Strand, error_of
 from queuety.engine.interpreter import FAULTS
-from queuety.engine.piles import Pile
-from queuety.engine.position import MAIN, Ending, Phase, Strand
-from queuety.engine.run import CLEANUP_STRANDS, Halt, Run, StrandEnd
+from queuety.engine.run import Halt, Run
 from queuety.engine.scope import evaluate
 from queuety.engine.steps.groups import abandon
+from queuety.records import entries, ids
+from queuety.records.ids import MAIN
+from queuety.records.paged_list import PagedList
+from queuety.records.position import Ending, Phase, StrandEnd
 from queuety.values import JsonObject
+
+_LAST_ENTRIES: dict[Ending, type[entries.Ended]] = {
+    "completed": entries.RunCompleted,
+    "failed": entries.RunFailed,
+    "cancelled": entries.RunCancelled,
+}
 
 
 def complete(run: Run) -> None:
@@ -21,14 +29,15 @@ def complete(run: Run) -> None:
         except FAULTS as fault:
             permanent = "now" not in expression.names
             return end(run, "failed", error_of(fault, "output"), permanent=permanent)
-        position.output = Pile("output")
+        position.output = PagedList("output")
         position.output.append(run.parts, output)
     if position.timers:
         run.drop_timers(lambda timer: True)
     position.ending, position.paused = "completed", False
-    if "finally" not in run.steps:
+    if "finally" not in run.definition.steps:
         return _finish(run)
-    position.phase, position.cleaned_up = "settling", False  # for what `stop` or a race cancelled
+    # `finally` has to wait for handlers that a `stop` or a race has cancelled.
+    position.phase, position.cleaned_up = "settling", False
     return None
 
 
@@ -67,8 +76,12 @@ def _stays_paused(run: Run) -> bool:
     """An operator's pause holds the cleanup of a run that fails meanwhile."""
     position = run.position
     by_operator = position.suspension.was_paused if position.suspension else position.paused
-    if stays := by_operator and run.definition.cleans_up and run.world.may_record("cleanup_paused"):
-        run.record("cleanup_paused")
+    if (
+        stays := by_operator
+        and run.definition.cleans_up
+        and run.services.may_record(entries.CleanupPaused)
+    ):
+        run.record(entries.CleanupPaused())
     return stays
 
 
@@ -76,9 +89,9 @@ def settled(run: Run) -> None:
     position = run.position
     compensates = bool(position.undo) and compensation.is_allowed(run)
     has_suspended = compensates and any(frame.suspended for _, frame in relatives.children(run))
-    if has_suspended and run.world.may_record("children_cancelled"):
+    if has_suspended and run.services.may_record(entries.ChildrenCancelled):
         # A cancelled step succeeded late and has to be undone, so no retry will come for them.
-        run.record("children_cancelled")
+        run.record(entries.ChildrenCancelled())
         relatives.stop_children(run, awaited=True)
         return
     position.frozen_busy, position.compensated = position.busy, compensates
@@ -120,7 +133,7 @@ def _clean_up(run: Run, phase: Phase) -> None:
 
 def _run_block(run: Run, phase: Phase, block: Steps) -> None:
     run.position.phase = phase
-    run.spawn(Strand(phase, pending=block.path, names={"error": run.position.error}))
+    run.spawn(Strand(phase, pending=block.id, names={"error": run.position.error}))
 
 
 def give_up(run: Run, error: JsonObject) -> None:
@@ -128,8 +141,8 @@ def give_up(run: Run, error: JsonObject) -> None:
     run.position.cleanup_error = error
     run.halt_tasks(Halt.CANCEL)
     if run.position.phase == "compensating":
-        compensation.note_end(run, run.find_strand("compensating"), error)
-    if run.position.phase in CLEANUP_STRANDS:
+        compensation.note_end(run, run.find_strand(ids.COMPENSATING), error)
+    if run.position.phase in ids.CLEANUP:
         abandon(run, run.position.phase)
     relatives.stop_children(run, awaited=False)
     _finish(run)
@@ -140,19 +153,10 @@ def _finish(run: Run) -> None:
     assert position.ending is not None
     position.phase, position.cleaned_up, position.finished_at = "ended", True, run.now
     position.paused = False
-    if position.ending != "failed" or not can_go_on(run):
+    if position.ending != "failed" or not run.can_go_on:
         _refuse_held_events(run)
-    if position.error:
-        run.record(position.ending, error=position.error)
-    else:
-        run.record(position.ending)
+    run.record(_LAST_ENTRIES[position.ending](position.error))
     relatives.tell_watchers(run)
-
-
-def can_go_on(run: Run) -> bool:
-    """Whether `retry` could take a failed run's own steps further."""
-    position = run.position
-    return not position.compensated and not position.terminal
 
 
 def _refuse_held_events(run: Run) -> None:

@@ -5,24 +5,27 @@ from typing import Any
 
 from queuety.definitions.model import Transition
 from queuety.engine import inbox, lifecycle, limits
-from queuety.engine.frame import Failure, error_of
-from queuety.engine.interpreter import FAULTS, TRANSITION, walk
-from queuety.engine.position import MAIN, Signal, Strand
-from queuety.engine.rehearsal import can_fail_halfway, rehearse
-from queuety.engine.run import StrandEnd
-from queuety.engine.scope import evaluate, holds, state_of, write
-from queuety.engine.signals import GUARD, Signals
-from queuety.engine.state import Layer
+from queuety.engine.dry_run import can_fail_halfway, try_on_copy
+from queuety.engine.frame import Failure, Strand, error_of
+from queuety.engine.interpreter import FAULTS, walk
+from queuety.engine.scope import evaluate, holds, state_of
+from queuety.engine.signals import Signals
 from queuety.engine.states import names_for
 from queuety.engine.steps.groups import abandon
+from queuety.engine.writes import write
 from queuety.errors import did_you_mean
+from queuety.records import entries
+from queuety.records.ids import GUARD, MAIN, TRANSITION
+from queuety.records.position import StrandEnd
+from queuety.records.signals import Signal
+from queuety.records.state import Layer
 from queuety.values import JsonObject
 
 
 class Decider(Signals):
     def proceed(self) -> bool:
         """Decide the next signal, if there is one that can be decided now."""
-        if self.place.landing or self.run.timer_for("start"):
+        if self.machine.in_transition or self.run.timer_for("start"):
             return False
         if signal := self.take_next():
             self._decide(signal, 0)
@@ -30,12 +33,12 @@ class Decider(Signals):
 
     def retry(self) -> None:
         """An action is not repeated if all that failed was the transition that it named."""
-        signal, self.place.redo_signal = self.place.redo_signal, None
-        if signal and self.run.world.may_record("decision_repeated"):
-            self.run.record("decision_repeated", event=signal.event)
-            self.place.redo_action = False
-            self.place.urgent.insert(0, signal)
-        elif self.place.redo_action:
+        signal, self.machine.redo_signal = self.machine.redo_signal, None
+        if signal and self.run.services.may_record(entries.DecisionRepeated):
+            self.run.record(entries.DecisionRepeated(event=signal.event))
+            self.machine.redo_action = False
+            self.machine.urgent.insert(0, signal)
+        elif self.machine.redo_action:
             self.start_action()
 
     def _decide(self, signal: Signal, first: int, reason: str | None = None) -> None:
@@ -49,13 +52,13 @@ class Decider(Signals):
                 elif signal.source == "event" and self.acting and not transition.interrupt:
                     return self._hold(signal)
                 elif transition.guard:
-                    self.place.deciding, self.place.choice = signal, number
-                    guard = Strand(GUARD, [], transition.guard.path, Layer(), scope.names)
+                    self.machine.deciding, self.machine.choice = signal, number
+                    guard = Strand(GUARD, [], transition.guard.id, Layer(), scope.names)
                     return self.run.spawn(guard)
                 else:
                     return self._take(signal, number)
         except FAULTS as fault:
-            return self._break_off(signal, error_of(fault, self.place.state), permanent=True)
+            return self._break_off(signal, error_of(fault, self.machine.state), permanent=True)
         if signal.source == "event" and self.acting and not all(t.interrupt for t in choices):
             return self._hold(signal)
         return self._turn_down(signal, reason or "that state has no such event")
@@ -68,20 +71,20 @@ class Decider(Signals):
 
     def _turn_down(self, signal: Signal, reason: str, may_pass: bool = False) -> None:
         """No transition is allowed. `may_pass` says that the cause is a passing fault."""
-        reason = f"{signal.event!r} is not allowed in state {self.place.state!r}: {reason}"
+        reason = f"{signal.event!r} is not allowed in state {self.machine.state!r}: {reason}"
         if signal.source == "event":
             inbox.refuse(self.run, signal, reason)
         elif signal.source == "action":
-            valid = self.definition.available_events(self.place.state)
+            valid = self.definition.available_events(self.machine.state)
             hint = "" if signal.event in valid else did_you_mean(signal.event or "", valid)
             failure = Failure(
                 "EventRefused", f"{reason}.{hint} Its events: {', '.join(valid) or 'none'}."
             )
             self._action_failed(
-                error_of(failure, self.place.state), cause=signal if may_pass else None
+                error_of(failure, self.machine.state), cause=signal if may_pass else None
             )
         elif signal.source == "error":
-            self.place.redo_action, self.place.redo_signal = not self.acting, signal.cause
+            self.machine.redo_action, self.machine.redo_signal = not self.acting, signal.cause
             permanent = signal.permanent and not self.choices(signal)
             lifecycle.end(self.run, "failed", signal.error, permanent=permanent)
 
@@ -90,7 +93,7 @@ class Decider(Signals):
         if signal.source in ("event", "action"):
             return self._turn_down(signal, f"{error['type']}: {error['message']}", not permanent)
         if signal.source == "error":
-            self.place.redo_action = not self.acting
+            self.machine.redo_action = not self.acting
         else:
             self.put_back(signal)
         # After an error, `retry` runs the action again, which may then need no `on_error`.
@@ -101,15 +104,15 @@ class Decider(Signals):
         run, transition = self.run, self.choices(signal)[number]
         scope = Strand(TRANSITION, names=names_for(signal))
         writes = self._writes(scope, transition)
-        if error := self._foresee(signal, transition, writes):
-            if signal.source != "event":  # whose refusal has the error
-                run.record("transition_failed", path=transition.path, error=error)
+        if error := self._dry_run(signal, transition, writes):
+            if signal.source != "event":  # for an event, its refusal records the error
+                run.record(entries.TransitionFailed(path=transition.path, error=error))
             return self._break_off(signal, error, permanent=False)
         try:
             limits.count_transition(run)
         except FAULTS as fault:
             self.put_back(signal)
-            return lifecycle.end(run, "failed", error_of(fault, self.place.state), permanent=True)
+            return lifecycle.end(run, "failed", error_of(fault, self.machine.state), permanent=True)
         if writes:
             write(run, None, writes)
         self._record(signal, transition, writes)
@@ -117,11 +120,11 @@ class Decider(Signals):
             self._leave(transition.to is not None)
         if transition.steps is None:
             return self._land(signal, transition)
-        self.place.landing, self.place.choice = signal, number
+        self.machine.in_transition, self.machine.choice = signal, number
         run.position.strands[TRANSITION] = scope
         return walk(run, scope, transition.steps)
 
-    def _foresee(
+    def _dry_run(
         self, signal: Signal, transition: Transition, writes: JsonObject
     ) -> JsonObject | None:
         """The error that the transition's steps, or the timers that it sets, would end in."""
@@ -129,7 +132,9 @@ class Decider(Signals):
         if not can_fail_halfway(transition, timers):
             return None
         run, names = self.run, names_for(signal)
-        return run.world.dry_run(lambda dry: rehearse(run, dry, transition, timers, names, writes))
+        return run.services.dry_run(
+            lambda dry: try_on_copy(run, dry, transition, timers, names, writes)
+        )
 
     def _writes(self, scope: Strand, transition: Transition) -> JsonObject:
         """`set` sees what `save_as` stores."""
@@ -143,11 +148,9 @@ class Decider(Signals):
 
     def _record(self, signal: Signal, transition: Transition, writes: JsonObject) -> None:
         if signal.source == "event":
-            self.run.record("event_taken", of=signal.entry, event=signal.event)
-        fields: JsonObject = {"from": self.place.state, "to": transition.to, "event": signal.event}
-        if writes:
-            fields["writes"] = writes
-        self.run.record("transition", cause=signal.source, path=transition.path, **fields)
+            self.run.record(entries.EventTaken(of=signal.entry, event=signal.event or ""))
+        move = self.machine.state, transition.to, signal.event
+        self.run.record(entries.TransitionTaken(signal.source, transition.path, *move, writes))
 
     def strand_ended(self, ended: StrandEnd) -> None:
         if ended.strand.id == MAIN:
@@ -155,18 +158,22 @@ class Decider(Signals):
         elif ended.strand.id == GUARD:
             self._guard_ended(ended)
         elif ended.error:
-            # Its rehearsal went well, but a run that it sends to has ended since.
+            # The transition's dry run went well, but a run that it sends to has ended since.
             lifecycle.end(self.run, "failed", ended.error)
         else:
-            signal, self.place.landing = self.place.landing, None
+            signal, self.machine.in_transition = self.machine.in_transition, None
             assert signal is not None
-            self._land(signal, self.choices(signal)[self.place.choice])
+            self._land(signal, self.choices(signal)[self.machine.choice])
 
     def _guard_ended(self, ended: StrandEnd) -> None:
-        run, signal, number = self.run, self.place.deciding, self.place.choice
+        run, signal, number = self.run, self.machine.deciding, self.machine.choice
         if ended.error:
             abandon(run, GUARD)
-        written_at, self.place.deciding, self.place.written_at = self.place.written_at, None, 0
+        written_at, self.machine.deciding, self.machine.written_at = (
+            self.machine.written_at,
+            None,
+            0,
+        )
         if signal is None:
             return None
         if run.is_frozen(GUARD):  # the guard is asked again once the run goes on
@@ -175,14 +182,14 @@ class Decider(Signals):
             return self._break_off(signal, ended.error, ended.permanent)
         guard = self.choices(signal)[number].guard
         assert guard is not None
-        if written_at and run.world.may_record("guard_outdated"):
-            run.record("guard_outdated", guard=guard.handler, event=signal.event)
+        if written_at and run.services.may_record(entries.GuardOutdated):
+            run.record(entries.GuardOutdated(guard=guard.handler, event=signal.event))
             return self._decide(signal, 0)
         allowed = bool(ended.output)
-        run.record("guard_verdict", guard=guard.handler, event=signal.event, allowed=allowed)
+        run.record(entries.GuardVerdict(guard=guard.handler, event=signal.event, allowed=allowed))
         if not allowed:
             return self._decide(signal, number + 1, f"the guard {guard.handler} said no")
         try:
             return self._take(signal, number)
         except FAULTS as fault:
-            return self._break_off(signal, error_of(fault, self.place.state), permanent=True)
+            return self._break_off(signal, error_of(fault, self.machine.state), permanent=True)

@@ -2,13 +2,15 @@
 
 from msgspec import convert, to_builtins
 
-from queuety.engine.inputs import Cancel, ChildSuspended, RunEnded, Suspend
-from queuety.engine.piles import Pile
-from queuety.engine.position import MAIN, Strand, Suspension, Watcher
+from queuety.engine.frame import Strand
 from queuety.engine.run import Run
 from queuety.engine.scope import evaluate, state_of
 from queuety.engine.steps.child import ChildFrame, dismiss_again
 from queuety.errors import StepError
+from queuety.records.ids import MAIN
+from queuety.records.inputs import Cancel, ChildSuspended, RunEnded, Suspend
+from queuety.records.paged_list import PagedList
+from queuety.records.position import Suspension, Watcher
 from queuety.values import Json
 
 
@@ -17,7 +19,7 @@ def watch(run: Run, watcher: Watcher) -> None:
     if position.phase == "ended":
         _tell(run, watcher)
     if position.phase != "ended" or position.ending == "failed":
-        position.watchers = position.watchers or Pile("watchers")
+        position.watchers = position.watchers or PagedList("watchers")
         position.watchers.append(run.parts, to_builtins(watcher))
 
 
@@ -42,7 +44,7 @@ def answer_if_void(run: Run, order: Cancel | Suspend) -> None:
 
 
 def answer_suspend(run: Run, watcher: Watcher) -> None:
-    run.mail.append((watcher.run, ChildSuspended(of=watcher.ticket, strand=watcher.strand)))
+    run.outbox.append((watcher.run, ChildSuspended(of=watcher.ticket, strand=watcher.strand)))
 
 
 def _tell(run: Run, watcher: Watcher) -> None:
@@ -62,7 +64,7 @@ def _tell(run: Run, watcher: Watcher) -> None:
         error=position.error,
         permanent=position.permanent and not position.compensated,
     )
-    run.mail.append((watcher.run, news))
+    run.outbox.append((watcher.run, news))
 
 
 def _would_be_output(run: Run) -> Json:
@@ -80,6 +82,19 @@ def output_of(run: Run) -> Json:
     if run.status != "completed":
         return None
     return next(position.output.read(run.parts)) if position.output else dict(state_of(run))
+
+
+def can_be_followed(child: Run, parent_id: str) -> bool:
+    """Whether a child has completed, still can, or has yet to undo its steps."""
+    position = child.position
+    if position.ending == "completed":
+        return True
+    if position.origin.parent_id != parent_id:
+        return False
+    if position.ending == "cancelled" and not position.stopped_by_parent:
+        return False
+    # A new child has to wait until this one's steps are undone.
+    return position.phase != "ended" or bool(position.undo_failed) or child.can_go_on
 
 
 def children(run: Run) -> list[tuple[Strand, ChildFrame]]:

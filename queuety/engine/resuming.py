@@ -1,41 +1,48 @@
 """Sets frozen strands going again, after a pause, a failure or a rewind."""
 
-from queuety.engine.interpreter import poke, revive_top
-from queuety.engine.position import Strand
+from queuety.engine.frame import Strand
+from queuety.engine.interpreter import call_top, revive_top
 from queuety.engine.run import Run
 from queuety.engine.steps import catch
 from queuety.engine.steps.child import ChildFrame
 from queuety.engine.steps.groups import GroupFrame
 from queuety.engine.steps.runs import WatchingFrame
+from queuety.records import entries, ids
 
 
-def revive(run: Run, prefix: str = "") -> None:
-    """Retry the steps that failed, on the strands whose ids start with `prefix`."""
+def take_back_failures(run: Run, prefix: str = "") -> None:
+    """Before a retry, put failed strands back in their races, and caught steps back in place."""
     _undo_failed_catches(run, prefix)
     for strand in run.strands_under(prefix):
-        if not strand.parent_id:
+        if not ids.parent_of(strand.id):
             strand.halted = False  # a machine's action, which had failed
         elif strand.lost and (parent := run.parent_of(strand)):
             group = parent.frames[-1]
             assert isinstance(group, GroupFrame)
-            group.take_back(run.steps[group.path], strand)
+            group.take_back(run.steps[group.step], strand)
             run.save(strand)
             run.save(parent)
-    rearm(run, retrying=True)
 
 
 def rearm(run: Run, retrying: bool = False, watch_again: bool = True) -> None:
-    """Ask again for everything that the run waits for. Asking twice does no harm."""
+    """Ask again for every task, timer and run that it waits for. Asking twice does no harm.
+
+    With `retrying`, failed steps go on too. `watch_again` is false where other runs still know
+    that this one waits for them.
+    """
     position = run.position
-    run.rearmed, position.rewatch = True, position.paused
+    run.rearmed, position.must_watch_again = True, position.paused
     if not run.is_frozen(""):
         for ticket, timer in position.timers.items():
             run.set_timer("", ticket, timer.due)
     strands = [strand for strand in run.strands_under("") if not run.is_frozen(strand.id)]
-    position.runnable = [strand.id for strand in reversed(strands) if strand.pending]
+    runnable = set(position.runnable)  # it may have failed items, which are about to be retried
+    position.runnable = [it.id for it in reversed(strands) if it.pending or it.id in runnable]
+    run.retrying = retrying
     for strand in strands:
         if strand.frames and not strand.pending and run.find_strand(strand.id) is strand:
             _rearm_strand(run, strand, retrying, watch_again)
+    run.retrying = False
 
 
 def _undo_failed_catches(run: Run, prefix: str) -> None:
@@ -52,5 +59,5 @@ def _rearm_strand(run: Run, strand: Strand, retrying: bool, watch_again: bool) -
             revive_top(run, strand)
     elif isinstance(frame, WatchingFrame) and not watch_again:
         frame.arm_timer(run, strand)
-    elif not isinstance(frame, ChildFrame) or run.world.may_record("child_followed"):
-        poke(run, strand, frame.arm)
+    elif not isinstance(frame, ChildFrame) or run.services.may_record(entries.ChildFollowed):
+        call_top(run, strand, frame.arm)

@@ -4,30 +4,60 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
+from typing import ClassVar, Literal, Protocol
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
+from queuety.definitions import steps as model
 from queuety.definitions.model import Definition
 from queuety.definitions.steps import Call, Step
-from queuety.engine.parts import Parts, PartSource
-from queuety.engine.position import Position, Refusal, Signal, Strand, Timer, Watcher
+from queuety.engine.frame import Frame, Strand
+from queuety.records import entries, ids
+from queuety.records.entries import Entry
+from queuety.records.inputs import AnyInput, Dispatch, Succeeded
+from queuety.records.large_values import LargeValues, Ref, ValueSource
+from queuety.records.parts import STRAND, Parts, PartSource
+from queuety.records.position import (
+    Ending,
+    Origin,
+    Position,
+    Refusal,
+    StrandEnd,
+    Timer,
+    Unfinished,
+    Watcher,
+)
+from queuety.records.restore_points import Recorder
+from queuety.records.signals import Signal
+from queuety.records.timeline import encode_page
 from queuety.values import Json, JsonObject
 
-if TYPE_CHECKING:
-    from queuety.engine.inputs import AnyInput, Dispatch, Input
+# A rewind to the start of one of these goes on from just before it, and needs no new point.
+_STARTED_AFRESH = {
+    *(model.Call, model.Set, model.Append, model.Unset),
+    *(model.Start, model.Send, model.Stop, model.Fail),
+}
+# A restore point stands for no entry before one of these, as the state there was another.
+_WRITES = {
+    *(Succeeded, entries.StepCompleted, entries.KeysUnset),
+    *(entries.BranchMerged, entries.TransitionTaken),
+}
 
-STRAND_PART = "strand:"
+
+class Source(PartSource, ValueSource, Protocol):
+    """Reads what is stored apart from a run's row."""
 
 
-class World(Protocol):
-    """What a run may ask of other runs. Each answer is recorded, so a replay needs no world."""
+class Services(Protocol):
+    """What a run may ask about other runs, or have done to them, in its own transaction."""
 
     def start(
         self, parent: Run, name: str, payload: Json, key: str | None, watcher: Watcher | None
-    ) -> str: ...
+    ) -> str:
+        """Returns the id of the new run, or of an earlier one that has the key."""
 
-    def start_prepared(self, parent: Run, dispatch: Dispatch) -> None: ...
+    def start_prepared(self, parent: Run, dispatch: Dispatch) -> None:
+        """Start a run that a handler has asked for."""
 
     def recipient(self, target: str, event: str, payload: Json) -> str:
         """The id of the target, which has not ended and knows this event."""
@@ -35,8 +65,8 @@ class World(Protocol):
     def existing(self, targets: list[str]) -> list[str]:
         """The ids of runs given by id or as NAME:KEY."""
 
-    def dry_run(self, attempt: Callable[[World], JsonObject | None]) -> JsonObject | None:
-        """The error that the attempt gives, in a world that checks new runs and keeps none."""
+    def dry_run(self, attempt: Callable[[Services], JsonObject | None]) -> JsonObject | None:
+        """The error that the attempt gives, with services that check new runs and keep none."""
 
     def can_follow(self, parent: Run, child_id: str) -> bool:
         """Whether the child has completed, still can, or has yet to undo its steps."""
@@ -44,19 +74,21 @@ class World(Protocol):
     def is_sender_waiting(self, run: Run, signal: Signal) -> bool:
         """Whether the event's sender will hear of a refusal that is decided now."""
 
-    def may_record(self, kind: str) -> bool:
-        """False only in a replay of 0.1.0's history, where that release wrote no such entry."""
+    def may_record(self, kind: type[Entry]) -> bool:
+        """False only while a history of format 1 is upgraded, if it has no such entry here."""
 
 
 class Task(Struct):
-    kind: Literal["call", "retry", "timer"]
+    """Work for a worker, or a time at which to wake a frame."""
+
+    kind: Literal["call", "retry", "timer"]  # a `retry` is a call that waits out its backoff
     strand: str
     ticket: int
     due: float
     call: Call | None = None
-    group: str | None = None
-    alone: bool = False
-    unimportable: bool = False
+    group: str | None = None  # its concurrency group
+    alone: bool = False  # workers have died with it, so it must run beside no other task
+    unimportable: bool = False  # a worker could not import its handler
 
 
 class Halt(IntEnum):
@@ -67,43 +99,105 @@ class Halt(IntEnum):
     CANCEL = 2  # also tell the handler to stop
 
 
-class StrandEnd(Struct):
-    """A strand with no parent has finished, or has failed."""
+class Page(Struct):
+    """What a turn stores of a run that has new entries."""
 
-    strand: Strand
-    output: Json = None
-    error: JsonObject | None = None
-    stops_run: bool = False
-    permanent: bool = False  # `retry` would only repeat the error
+    position: str
+    entries: str
+    restore_points: bytes
 
 
 class Run:
     decode_strand: ClassVar[Callable[[str], Strand]]  # set by the codec, which knows all frames
-    world: World
+    services: Services
 
     def __init__(
-        self, definition: Definition, position: Position, seq: int, source: PartSource | None
+        self,
+        definition: Definition,
+        position: Position[Frame],
+        seq: int,
+        source: Source | None,
+        stored: str = "",
     ) -> None:
+        """`stored` is the JSON that the position was read from. A new run has no `source`."""
         self.id = position.origin.id
         self.definition = definition
-        self.steps = definition.steps
+        self.steps = definition.steps_by_id
         self.position = position
         self.parts = Parts(self.id, source)
+        self.values = LargeValues(self.id)
+        self._source = source
+        self._recorder = Recorder(position, self.parts, self.values, stored)
+        self._next_point_from = 0  # the first entry that the next restore point stands for, if any
         self.seq = seq  # the id of the latest entry
         self.now = 0.0
-        self.fuel = 0  # no step is entered once `seq` has reached this
-        self.ends: list[StrandEnd] = []
+        self.entry_limit = 0  # no step is entered once `seq` has reached this
+        self.ends: list[StrandEnd[Frame]] = []  # that have yet to be followed up
+        self.retrying = False  # failed steps are being revived
+        self.unfinished: Unfinished[Frame] | None = None  # at the point that it was restored to
         self.clear_changes()
 
     def clear_changes(self) -> None:
-        self.entries: list[Any] = []
-        self.tasks: dict[int, Task] = {}
-        self.mail: list[tuple[str, AnyInput]] = []
+        self.entries: list[Entry] = []
+        self.tasks: dict[int, Task] = {}  # by ticket
+        self.outbox: list[tuple[str, AnyInput]] = []  # inputs for other runs, each with its run
         self.refusals: list[Refusal] = []
-        self.disarmed: list[int] = []  # timers
-        self.cancelled: list[int] = []  # calls
-        self.halt = Halt.NO  # for every task that is stored
+        self.disarmed: list[int] = []  # the tickets of stored timers that are no longer wanted
+        self.cancelled: list[int] = []  # likewise, of calls
+        self.halt = Halt.NO  # applies to all of its stored tasks
         self.rearmed = False  # some of `tasks` may be stored already
+
+    @property
+    def source(self) -> Source | None:
+        return self._source
+
+    @source.setter
+    def source(self, source: Source | None) -> None:
+        self._source = self.parts.source = source
+
+    def reuse_cache(self, older: Run) -> None:
+        """Take over what an older copy of this run has read, as far as that never changes."""
+        self.parts.loaded = older.parts.unchanging()
+        self.values = self._recorder.values = older.values
+
+    def load_value(self, ref: Ref) -> Json:
+        return self.values.load(ref, self._source)
+
+    # What the layers above may know of its position
+
+    @property
+    def origin(self) -> Origin:
+        return self.position.origin
+
+    @property
+    def current_state(self) -> str | None:
+        """Null for a workflow."""
+        return self.position.machine.state if self.position.machine else None
+
+    @property
+    def ending(self) -> Ending | None:
+        """How it has ended, or will once it has cleaned up."""
+        return self.position.ending
+
+    @property
+    def error(self) -> JsonObject | None:
+        return self.position.error
+
+    @property
+    def finished_at(self) -> float | None:
+        return self.position.finished_at
+
+    @property
+    def is_finished(self) -> bool:
+        return self.position.phase == "ended"
+
+    @property
+    def is_paused(self) -> bool:
+        return self.position.paused
+
+    @property
+    def most_state_bytes(self) -> int:
+        return self.position.state.most_bytes()
 
     @property
     def status(self) -> str:
@@ -115,6 +209,11 @@ class Run:
         busy = position.busy > (position.frozen_busy if position.ending else 0)
         working = busy or position.runnable or position.phase == "settling"
         return "running" if working or self.timer_for("continue") else "waiting"
+
+    @property
+    def can_go_on(self) -> bool:
+        """Whether `retry` could take a failed run's own steps further."""
+        return not self.position.compensated and not self.position.terminal
 
     @property
     def may_settle(self) -> bool:
@@ -130,18 +229,49 @@ class Run:
 
     # The timeline
 
-    def record(self, kind: str, **fields: Json) -> int:
-        self.seq += 1
-        self.entries.append({"id": self.seq, "kind": kind, "at": self.now, **fields})
-        return self.seq
+    def record(self, entry: Entry) -> int:
+        """Add it to the timeline. Returns its id."""
+        seq = self.seq = self.seq + 1
+        entry.id, entry.at = seq, self.now
+        self.entries.append(entry)
+        if not self._next_point_from or type(entry) in _WRITES:
+            self._next_point_from = seq
+        return seq
 
     def record_start(self, strand: Strand, step: Step) -> int:
-        return self.record("step_started", step=step.name, path=step.path, strand=strand.id)
+        point_from = self._next_point_from
+        ticket = self.record(entries.StepStarted(step.name, step.path, strand.id))
+        if type(step) in _STARTED_AFRESH:
+            self._next_point_from = point_from
+        return ticket
 
-    def record_input(self, happening: Input) -> None:
-        self.seq += 1
-        happening.id, happening.at = self.seq, self.now
-        self.entries.append(happening)
+    @property
+    def needs_restore_point(self) -> bool:
+        return self._next_point_from > 0
+
+    def add_restore_point(self, finished: Strand | None = None, output: Json = None) -> None:
+        """Call it where the run could stop. `finished` and `output` are as in `Unfinished`."""
+        unfinished = None
+        if finished or self.ends or self.retrying:
+            strand = finished.id if finished else None
+            unfinished = Unfinished(strand, output, self.ends, self.retrying)
+        self._recorder.add(self._next_point_from, self.seq, self._page_start, unfinished)
+        self._next_point_from = 0
+
+    def finish_page(self) -> Page:
+        """Afterwards, `values` has all the pieces that the page refers to."""
+        first, self._next_point_from = self._next_point_from or self.seq, 0
+        position, points = self._recorder.finish(first, self.seq, self._page_start)
+        return Page(position, encode_page(self.entries, self.values), points)
+
+    def checkpoint(self) -> bytes:
+        """A page with one restore point, which is the run as it is. It changes nothing."""
+        position = structs.replace(self.position, next_checkpoint=0)
+        return Recorder(position, self.parts, self.values, "").finish(self.seq, self.seq, 0)[1]
+
+    @property
+    def _page_start(self) -> int:
+        return self.seq - len(self.entries)
 
     # Tasks and timers
 
@@ -162,7 +292,7 @@ class Run:
 
     def add_timer(self, ticket: int, timer: Timer) -> None:
         self.position.timers[ticket] = timer
-        self.set_timer("", ticket, timer.due)
+        self.set_timer(ids.WHOLE_RUN, ticket, timer.due)
 
     def drop_timers(self, unwanted: Callable[[Timer], bool]) -> None:
         timers = self.position.timers
@@ -179,50 +309,52 @@ class Run:
     # Strands
 
     def find_strand(self, id: str) -> Strand | None:
-        if "#" not in id:
+        if not ids.is_in_item(id):
             return self.position.strands.get(id)
-        strand: Strand | None = self.parts.find(STRAND_PART + id, Run.decode_strand)
+        strand: Strand | None = self.parts.find(STRAND + id, Run.decode_strand)
         return strand
 
     def parent_of(self, strand: Strand) -> Strand | None:
-        if not (id := strand.parent_id):
+        if not (id := ids.parent_of(strand.id)):
             return None
-        if "#" not in id:
+        if not ids.is_in_item(id):
             return self.position.strands[id]
-        parent: Strand = self.parts.get(STRAND_PART + id, Run.decode_strand)
+        parent: Strand = self.parts.get(STRAND + id, Run.decode_strand)
         return parent
 
     def strands_under(self, prefix: str, items: bool = True) -> list[Strand]:
         """Parents come before their children, and older groups and earlier items first."""
         found = [each for id, each in self.position.strands.items() if id.startswith(prefix)]
         if items and self.definition.has_items:
-            found += self.parts.scan(STRAND_PART + prefix, Run.decode_strand)
+            found += self.parts.scan(STRAND + prefix, Run.decode_strand)
         return sorted(found, key=lambda strand: (len(strand.id), strand.id))
 
     def items(self) -> Iterator[Strand]:
-        """The strands that are stored apart, in the same order, read as they are asked for."""
-        yield from self.parts.walk(STRAND_PART, Run.decode_strand)
+        """Call it when a strand changes. An item's strand is not written otherwise."""
+        yield from self.parts.walk(STRAND, Run.decode_strand)
 
     def spawn(self, strand: Strand) -> None:
-        if "#" in strand.id:
-            self.parts.add(STRAND_PART + strand.id, strand)
+        """Add a strand, which will enter its pending step."""
+        if ids.is_in_item(strand.id):
+            self.parts.add(STRAND + strand.id, strand)
         else:
             self.position.strands[strand.id] = strand
         self.position.runnable.append(strand.id)
 
     def restore(self, strand: Strand) -> None:
         """Put back a strand that was removed."""
-        if "#" not in strand.id:
+        if not ids.is_in_item(strand.id):
             self.position.strands[strand.id] = strand
         self.save(strand)
 
     def save(self, strand: Strand) -> None:
-        if "#" in strand.id:
-            self.parts.put(STRAND_PART + strand.id, strand)
+        """It has changed, or is about to. An item's strand is written only after this."""
+        if ids.is_in_item(strand.id):
+            self.parts.put(STRAND + strand.id, strand)
 
     def remove(self, strand: Strand) -> None:
-        if "#" in strand.id:
-            self.parts.drop(STRAND_PART + strand.id)
+        if ids.is_in_item(strand.id):
+            self.parts.drop(STRAND + strand.id)
         else:
             del self.position.strands[strand.id]
 
@@ -238,15 +370,12 @@ class Run:
         position = self.position
         if position.has_halted_strands and self.is_halted(strand_id):
             return True
-        return position.paused or self.has_ended(strand_id)
+        return position.paused or self.is_over(strand_id)
 
-    def has_ended(self, strand_id: str) -> bool:
+    def is_over(self, strand_id: str) -> bool:
         """Whether the strand belongs to the steps of a run that has failed or was cancelled."""
-        return self.position.ending is not None and not strand_id.startswith(CLEANUP_STRANDS)
+        return self.position.ending is not None and not ids.is_cleanup(strand_id)
 
     def is_halted(self, strand_id: str) -> bool:
         strand = self.find_strand(strand_id)
         return strand is not None and any(each.halted for each in self.lineage(strand))
-
-
-CLEANUP_STRANDS = ("compensating", "on_failure", "finally")

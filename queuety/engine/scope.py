@@ -1,19 +1,19 @@
-"""What a strand sees, and how it writes."""
+"""What a strand sees: its state, and the names in its scope."""
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Mapping
 from typing import Any
 
 from queuety.definitions.expressions import Expression
 from queuety.definitions.model import Definition
-from queuety.engine.parts import INLINE_BYTES, SHELF
-from queuety.engine.position import Origin, Strand
+from queuety.engine.frame import Strand
 from queuety.engine.run import Run
-from queuety.engine.state import Layer, view
-from queuety.errors import LimitExceeded
+from queuety.records import ids
+from queuety.records.position import Origin
+from queuety.records.state import Delta, Layer, StateView
 from queuety.times import iso
-from queuety.values import Json, JsonObject, check_depth, encode
+from queuety.values import Json, JsonObject, check_depth
 
 EVENT_KEYS = ("_event", "_event_payload")
 
@@ -23,7 +23,7 @@ def own_layer(run: Run, strand: Strand | None) -> Layer:
 
 
 def layers_of(run: Run, strand: Strand | None) -> list[Layer]:
-    """Lowest first. A group's frame stands in for its strand, as that was when it began."""
+    """Lowest first. A child sees its parent's writes as they were when their group began."""
     layers = [own_layer(run, strand)]
     while strand is not None and (parent := run.parent_of(strand)):
         group: Any = parent.frames[-1]
@@ -35,16 +35,26 @@ def layers_of(run: Run, strand: Strand | None) -> list[Layer]:
     return [*(strand.base or [run.position.state]), *layers]
 
 
+def deltas_of(run: Run, strand: Strand | None) -> list[Delta]:
+    layers = (
+        each for each in layers_of(run, strand) if each.writes or each.segments or each.dropped
+    )
+    return [delta for layer in layers for delta in layer.deltas(run.parts)]
+
+
 def state_of(run: Run, strand: Strand | None = None) -> Mapping[str, Json]:
     state = run.position.state
-    if (strand is None or strand.layer is None) and not state.shelves:
+    if (strand is None or strand.layer is None) and not (state.segments or state.large):
         return state.writes
-    return view(run.parts, layers_of(run, strand))
+    deltas = deltas_of(run, strand)
+    if len(deltas) == 1 and not deltas[0].large:
+        return deltas[0].writes
+    return StateView(deltas, run.load_value)
 
 
 def names_of(run: Run, strand: Strand) -> JsonObject:
     """The names that enclosing steps put in scope. The innermost wins."""
-    if "/" in strand.id and (parent := run.parent_of(strand)):
+    if not ids.is_root(strand.id) and (parent := run.parent_of(strand)):
         names = names_of(run, parent)
     elif (machine := run.position.machine) and not strand.base:  # a compensation has its own
         names = {"event": None, "event_payload": {}, **machine.names}
@@ -106,26 +116,3 @@ def holds(run: Run, strand: Strand, expression: Expression, **more: Json) -> boo
 
 def without_event(output: JsonObject) -> JsonObject:
     return {key: value for key, value in output.items() if key not in EVENT_KEYS}
-
-
-def write(run: Run, strand: Strand | None, writes: JsonObject, dropped: Sequence[str] = ()) -> None:
-    """Raises, and writes nothing, if the state would pass its limit."""
-    layer, size = own_layer(run, strand), len(encode(writes))
-    shared = run.position.state
-    most = size + shared.most_bytes() + (0 if layer is shared else layer.most_bytes())
-    if most > run.definition.limits.max_state_bytes and writes:
-        check_size(run, len(encode({**state_of(run, strand), **writes})), "the state")
-    layer.apply(writes, dropped)
-    if (machine := run.position.machine) and machine.deciding and layer is shared:
-        machine.written_at = run.seq
-    if layer is shared and not layer.shelves:
-        layer.dropped = ()  # nothing lies below it
-    layer.size += size
-    if layer.size > INLINE_BYTES:
-        run.position.shelves += 1
-        layer.shelve(run.parts, f"{SHELF}{run.seq}:{run.position.shelves}")
-
-
-def check_size(run: Run, size: int, what: str) -> None:
-    if size > (limit := run.definition.limits.max_state_bytes):
-        raise LimitExceeded(f"{what} would be {size:,} bytes, and max_state_bytes is {limit:,}")

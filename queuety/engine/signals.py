@@ -2,36 +2,52 @@
 
 from queuety.definitions.model import Transition
 from queuety.engine import inbox
-from queuety.engine.position import Signal, Strand
+from queuety.engine.run import Run
 from queuety.engine.states import States
 from queuety.engine.steps.call import CallFrame
 from queuety.engine.steps.groups import abandon
+from queuety.records import entries
+from queuety.records.ids import GUARD
+from queuety.records.signals import Signal
 from queuety.values import JsonObject
 
-GUARD = "guard"  # the strand on which a guard runs
+
+def guard_call(run: Run) -> CallFrame | None:
+    """The frame of the guard that a machine is waiting for."""
+    guard = run.position.strands.get(GUARD)
+    call = guard.frames[-1] if guard and guard.frames else None
+    return call if isinstance(call, CallFrame) else None
 
 
-def is_resting(guard: Strand) -> bool:
-    call = guard.frames[-1] if guard.frames else None
-    return isinstance(call, CallFrame) and call.resting
+def is_guard_at_work(run: Run) -> bool:
+    """Whether a guard's verdict can be expected soon, and not only after a backoff."""
+    call = guard_call(run)
+    is_asked = GUARD in run.position.strands and run.status == "running"
+    return is_asked and not (call and call.in_backoff)
+
+
+def event_with_guard(run: Run) -> int | None:
+    """The entry of the event whose guard is running."""
+    machine = run.position.machine
+    return machine.deciding.entry if machine and machine.deciding else None
 
 
 class Signals(States):
     def take_next(self) -> Signal | None:
         """Remove the signal whose turn it is, if one can be decided now."""
         self._hold_former_interrupts()
-        if self.place.deciding:
-            return self._interrupt_guard(self.place.deciding)
+        if self.machine.deciding:
+            return self._interrupt_guard(self.machine.deciding)
         return self._next_urgent() or self._next_held()
 
     def put_back(self, signal: Signal) -> None:
         """Its turn had come, so it is the first to be decided when the run goes on."""
         if signal.source == "timer":
             signal.at = 0  # so that no older held event gets ahead of it
-        self.place.urgent.insert(0, signal)
+        self.machine.urgent.insert(0, signal)
 
     def put_in_inbox(self, event: Signal) -> None:
-        self.place.all_deferred = False
+        self.machine.all_deferred = False
         inbox.hold(self.run, event)
 
     def interrupts(self, signal: Signal) -> bool:
@@ -39,39 +55,37 @@ class Signals(States):
 
     def _interrupt_guard(self, deciding: Signal) -> Signal | None:
         """A guard that can't answer for now must not hold up an interrupt. It is asked later."""
-        run, urgent = self.run, self.place.urgent
-        guard = run.position.strands.get(GUARD)
-        call = guard.frames[-1] if guard and guard.frames else None
-        if not (isinstance(call, CallFrame) and (call.resting or call.missing)):
+        run, urgent, call = self.run, self.machine.urgent, guard_call(self.run)
+        if not (call and (call.in_backoff or call.missing)):
             return None
         interrupts = [each for each in urgent if self.interrupts(each) and not self._is_early(each)]
         if self.interrupts(deciding):
             # It yields only to a later one, or two guards would displace each other for ever.
             interrupts = [each for each in interrupts if each.at > deciding.at]
-            if not (interrupts and run.world.may_record("guard_yielded")):
+            if not (interrupts and run.services.may_record(entries.GuardYielded)):
                 return None
-            run.record("guard_yielded", of=call.ticket)
+            run.record(entries.GuardYielded(of=call.ticket))
         if not interrupts:
             return None
         abandon(run, GUARD)
-        self.place.deciding = None
+        self.machine.deciding = None
         urgent.remove(interrupts[0])
         urgent.insert(0 if self.interrupts(deciding) else len(urgent), deciding)
         return interrupts[0]
 
     def _hold_former_interrupts(self) -> None:
         """An event that came as an interrupt may be none in the machine's present state."""
-        deferred = self.definition.states[self.place.state].defer
-        for signal in [it for it in self.place.urgent if it.event and it.at and not it.at_once]:
+        deferred = self.definition.states[self.machine.state].defer
+        for signal in [it for it in self.machine.urgent if it.event and it.at and not it.at_once]:
             if signal.event in deferred or (self.acting and not self.interrupts(signal)):
-                self.place.urgent.remove(signal)
+                self.machine.urgent.remove(signal)
                 self.put_in_inbox(signal)
                 self.run.position.offer_again = True
 
     def _next_urgent(self) -> Signal | None:
-        for index, signal in enumerate(self.place.urgent):
+        for index, signal in enumerate(self.machine.urgent):
             if not self._must_wait(signal):
-                return self.place.urgent.pop(index)
+                return self.machine.urgent.pop(index)
         return None
 
     def _must_wait(self, signal: Signal) -> bool:
@@ -97,17 +111,17 @@ class Signals(States):
         return inbox.take(self.run, lambda held: held is oldest)
 
     def _oldest_held(self) -> JsonObject | None:
-        if self.place.all_deferred or not self.run.position.inbox:
+        if self.machine.all_deferred or not self.run.position.inbox:
             return None
-        deferred = self.definition.states[self.place.state].defer
+        deferred = self.definition.states[self.machine.state].defer
         oldest = inbox.find(self.run, lambda held: held["event"] not in deferred)
-        self.place.all_deferred = oldest is None
+        self.machine.all_deferred = oldest is None
         return oldest
 
     def choices(self, signal: Signal) -> tuple[Transition, ...]:
-        state = self.definition.states[self.place.state]
-        if signal.path is not None:
-            return (self.definition.transitions[signal.path],)
+        state = self.definition.states[self.machine.state]
+        if signal.transition is not None:
+            return (self.definition.transitions_by_id[signal.transition],)
         if signal.event is not None:
             return self.definition.choices(state.name, signal.event)
         return state.on_done if signal.source == "done" else state.on_error

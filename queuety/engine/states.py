@@ -6,13 +6,16 @@ An action runs on the main strand, so retries, waits and children work as they d
 from queuety.definitions.model import Machine, Transition
 from queuety.definitions.steps import Call, Steps
 from queuety.engine import lifecycle
-from queuety.engine.frame import Failure, error_of
+from queuety.engine.frame import Failure, Strand, error_of
 from queuety.engine.interpreter import FAULTS, halt_group
-from queuety.engine.position import MAIN, MachinePosition, Signal, Strand, Timer
-from queuety.engine.run import Run, StrandEnd
+from queuety.engine.run import Run
 from queuety.engine.scope import evaluate
 from queuety.engine.steps.groups import abandon
 from queuety.errors import InvalidInput
+from queuety.records import entries
+from queuety.records.ids import MAIN
+from queuety.records.position import MachinePosition, StrandEnd, Timer
+from queuety.records.signals import Signal
 from queuety.times import due_time, iso
 from queuety.values import JsonObject
 
@@ -23,14 +26,14 @@ class States:
         assert run.position.machine is not None
         self.run = run
         self.definition: Machine = run.definition
-        self.place: MachinePosition = run.position.machine
+        self.machine: MachinePosition = run.position.machine
 
     @property
     def acting(self) -> bool:
         return MAIN in self.run.position.strands
 
     def begin(self) -> None:
-        self.run.record("state_entered", state=self.place.state)
+        self.run.record(entries.StateEntered(state=self.machine.state))
         if self._set_timers(self.definition.after):
             self._arrive()
 
@@ -38,26 +41,29 @@ class States:
         """End the action and, if the state is left, its timers."""
         if self.acting:
             abandon(self.run, MAIN)
-        own = {timer.path for timer in self.definition.states[self.place.state].after if for_good}
+        own = {timer.id for timer in self.definition.states[self.machine.state].after if for_good}
         if own:
-            self.run.drop_timers(lambda timer: timer.path in own)
-        self.place.raised = None
-        self.place.urgent = [
+            self.run.drop_timers(lambda timer: timer.transition in own)
+        self.machine.raised = None
+        self.machine.urgent = [
             signal
-            for signal in self.place.urgent
-            if signal.source == "event" or (signal.source == "timer" and signal.path not in own)
+            for signal in self.machine.urgent
+            if signal.source == "event"
+            or (signal.source == "timer" and signal.transition not in own)
         ]
 
     def _land(self, signal: Signal, transition: Transition) -> None:
         if transition.to is not None:
             states = self.definition.states
-            self.place.all_deferred &= states[self.place.state].defer <= states[transition.to].defer
-            self.place.state, self.place.names = transition.to, names_for(signal)
-            self.run.record("state_entered", state=transition.to)
+            self.machine.all_deferred &= (
+                states[self.machine.state].defer <= states[transition.to].defer
+            )
+            self.machine.active, self.machine.names = (transition.to,), names_for(signal)
+            self.run.record(entries.StateEntered(state=transition.to))
             self._arrive()
 
     def _arrive(self) -> None:
-        run, state = self.run, self.definition.states[self.place.state]
+        run, state = self.run, self.definition.states[self.machine.state]
         run.position.terminal = state.terminal is not None
         if state.terminal == "completed":
             lifecycle.complete(run)
@@ -65,7 +71,7 @@ class States:
             lifecycle.end(run, "cancelled")
         elif state.terminal == "failed":
             failure = Failure("TerminalState", f"the machine reached the state {state.name!r}")
-            error = self.place.names.get("error") or error_of(failure, state.name)
+            error = self.machine.names.get("error") or error_of(failure, state.name)
             lifecycle.end(run, "failed", error)
         elif self._set_timers(state.after):
             self.start_action()
@@ -75,54 +81,56 @@ class States:
         try:
             for transition in transitions:
                 due = due_of(run, transition)
-                ticket = run.record("timer_set", path=transition.path, until=iso(due))
-                run.add_timer(ticket, Timer("after", due, transition.path))
+                ticket = run.record(entries.TimerSet(path=transition.path, until=iso(due)))
+                run.add_timer(ticket, Timer("after", due, transition.id))
         except FAULTS as fault:
             run.position.terminal = True  # a retry would meet the same state
-            lifecycle.end(run, "failed", error_of(fault, self.place.state))
+            lifecycle.end(run, "failed", error_of(fault, self.machine.state))
             return False
         return True
 
     def start_action(self) -> None:
-        state = self.definition.states[self.place.state]
-        self.place.redo_action = False
+        state = self.definition.states[self.machine.state]
+        self.machine.redo_action = False
         if state.action:
-            self.run.spawn(Strand(MAIN, pending=state.action.path))
+            self.run.spawn(Strand(MAIN, pending=state.action.id))
             return
-        self.place.names = {}
+        self.machine.names = {}
         if state.on_done:
-            self.place.urgent.insert(0, Signal("done"))
+            self.machine.urgent.insert(0, Signal("done"))
 
     def _action_ended(self, ended: StrandEnd) -> None:
         if ended.error and ended.strand.halted:  # a further branch failed; the first error stands
             return None
         if ended.error:
-            if not ended.strand.frames[-1].buried and self.run.world.may_record("action_halted"):
-                self.run.record("action_halted")
+            if not ended.strand.frames[-1].buried and self.run.services.may_record(
+                entries.ActionHalted
+            ):
+                self.run.record(entries.ActionHalted())
                 halt_group(self.run, ended.strand)
             return self._action_failed(ended.error, ended.permanent)
-        action = self.definition.states[self.place.state].action
+        action = self.definition.states[self.machine.state].action
         if isinstance(action, Steps) and action.is_bare_list and len(action.steps) == 1:
             action = action.steps[0]
-        signal, self.place.raised = self.place.raised or Signal("done"), None
+        signal, self.machine.raised = self.machine.raised or Signal("done"), None
         if isinstance(action, Call) and action.save_as is None and isinstance(ended.output, str):
             signal = Signal("action", 0, ended.output, {})
         if signal.event is not None and (schema := self.definition.events.get(signal.event)):
             try:
                 signal.payload = schema.check(signal.payload, "_event_payload")
             except InvalidInput as fault:
-                return self._action_failed(error_of(fault, self.place.state))
-        return self.place.urgent.insert(0, signal)
+                return self._action_failed(error_of(fault, self.machine.state))
+        return self.machine.urgent.insert(0, signal)
 
     def _action_failed(
         self, error: JsonObject, permanent: bool = False, cause: Signal | None = None
     ) -> None:
         if self.run.position.ending is None:
-            self.place.urgent.insert(
+            self.machine.urgent.insert(
                 0, Signal("error", error=error, permanent=permanent, cause=cause)
             )
         else:
-            self.place.redo_action = not self.acting
+            self.machine.redo_action = not self.acting
 
 
 def due_of(run: Run, timer: Transition) -> float:

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from queuety.definitions.model import Machine
-from queuety.engine.inputs import Woke
-from queuety.engine.position import MAIN
 from queuety.engine.run import Run
 from queuety.engine.steps.child import ChildFrame
-from queuety.engine.steps.waits import TimedFrame
+from queuety.engine.steps.waits import DelayFrame, TimedFrame
+from queuety.records.ids import MAIN, WHOLE_RUN
+from queuety.records.inputs import Woke
 from queuety.times import iso
 from queuety.values import JsonObject
 
@@ -28,7 +28,7 @@ def waiting_for(run: Run) -> list[JsonObject]:
     waits = []
     for strand in run.strands_under("", items=False):
         if strand.frames and not (run.is_frozen(strand.id) or strand.frames[-1].buried):
-            step = run.steps[strand.frames[-1].path]
+            step = run.steps[strand.frames[-1].step]
             if wait := strand.frames[-1].describe(run, step):
                 waits.append(
                     {**{k: v for k, v in wait.items() if v is not None}, "step": step.name}
@@ -41,7 +41,8 @@ def waiting_for(run: Run) -> list[JsonObject]:
 def overdue(run: Run, now: float, items: Iterable[str]) -> list[Woke]:
     """The timers that are due. Of the items' strands, only those named are looked at."""
     timers = [
-        Woke(of=ticket, strand="", at=each.due) for ticket, each in run.position.timers.items()
+        Woke(of=ticket, strand=WHOLE_RUN, at=each.due)
+        for ticket, each in run.position.timers.items()
     ]
     for strand in (*run.position.strands.values(), *filter(None, map(run.find_strand, items))):
         if strand.frames and isinstance(top := strand.frames[-1], TimedFrame) and top.due:
@@ -58,7 +59,13 @@ def _machine_waits(run: Run) -> list[JsonObject]:
     if events and MAIN not in position.strands and not position.machine.deciding:
         waits.append({"kind": "event", "events": events})
     for timer in sorted(position.timers.values(), key=lambda timer: timer.due):
-        if timer.path is not None:
-            target = definition.transitions[timer.path].to
+        if timer.transition is not None:
+            target = definition.transitions_by_id[timer.transition].to
             waits.append({"kind": "timer", "until": iso(timer.due), "to": target})
     return waits
+
+
+def is_in_delay(run: Run) -> bool:
+    """Whether any strand, be it an item's, is in a `delay` step."""
+    tops = (strand.frames[-1] for strand in run.strands_under("") if strand.frames)
+    return any(isinstance(top, DelayFrame) for top in tops)

@@ -25,7 +25,7 @@ from sqlalchemy.dialects import postgresql
 from sqlalchemy.dialects.postgresql.base import PGDialect
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from queuety.errors import DatabaseError
+from queuety.errors import DatabaseError, ValueUnreadable
 from queuety.store.dialect import Dialect, Fault, Session
 from queuety.store.libpq import PARAMETER, BytesArray, LibpqSession
 from queuety.store.statements import Batch, Drop, Put, array
@@ -59,7 +59,7 @@ class PostgreSQL(Dialect):
     has_table = (
         "SELECT 1 FROM pg_class WHERE relname = 'queuety_version' AND pg_table_is_visible(oid)"
     )
-    errors = (psycopg.Error, DBAPIError)
+    errors = (psycopg.Error, DBAPIError, ValueUnreadable)
     sql = PGDialect(paramstyle="pyformat")  # type: ignore[no-untyped-call]
 
     def __init__(self, url: URL, engine: Engine | None) -> None:

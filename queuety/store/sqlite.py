@@ -13,7 +13,7 @@ from typing import Any
 from sqlalchemy import URL, bindparam, delete
 from sqlalchemy.dialects import sqlite
 
-from queuety.errors import DatabaseError
+from queuety.errors import DatabaseError, ValueUnreadable
 from queuety.store.dialect import Dialect, Fault, Session
 from queuety.store.statements import Batch, Drop, Put
 from queuety.values import dumps
@@ -29,7 +29,7 @@ class SQLite(Dialect):
     begin_reading = "BEGIN"
     has_table = "SELECT 1 FROM sqlite_master WHERE name = 'queuety_version'"
     first_use = "PRAGMA journal_mode = WAL"
-    errors = (sqlite3.Error,)
+    errors = (sqlite3.Error, ValueUnreadable)
     sql = sqlite.dialect(paramstyle="named")
 
     def __init__(self, url: URL) -> None:

@@ -93,16 +93,7 @@ timeline = _table(
     rowid=True,
 )
 
-# A run as it was at one entry of its timeline.
-checkpoints = _table(
-    "checkpoints",
-    _key("run_id"),
-    _key("entry", BigInteger),
-    _required("content", LargeBinary),
-    rowid=True,
-)
-
-# Large values of a run's state, each whole or as a change to the value `base`. Append-only.
+# The pieces of a run's large values; see records.large_values. A row never changes.
 values = _table(
     "values", _key("run_id"), _key("id"), Column("base", Key), _required("content"), rowid=True
 )

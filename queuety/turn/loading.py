@@ -1,18 +1,28 @@
-"""Reads runs and their parts."""
+"""Reads runs, with their parts, their large values and their timelines."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 
+from msgspec import Raw
+
 from queuety.engine.codec import decode_position
-from queuety.engine.run import STRAND_PART, Run
-from queuety.errors import NotFound
+from queuety.engine.run import Run
+from queuety.errors import DatabaseError, NotFound, ValueUnreadable
+from queuety.records import ids
+from queuety.records.entries import Entry
+from queuety.records.large_values import LargeValues, Piece
+from queuety.records.parts import STRAND
+from queuety.records.timeline import as_entry, decode_entries, split_page, upgraded
+from queuety.store.database import Database
+from queuety.store.queries import history
 from queuety.store.queries import runs as queries
 from queuety.store.queries.runs import RunRow
 from queuety.store.transaction import Transaction
 from queuety.turn import catalog
 from queuety.turn.names import is_run_id, key_digest
-from queuety.values import JsonObject, loads
+from queuety.values import JsonObject, encode, loads
 
-_PAGES = 500
+_MOST_PAGES = 256
 
 
 class Reader:
@@ -25,14 +35,14 @@ class Reader:
         found = {}
         if digests:
             found = dict(self.transaction.all(queries.by_keys, digests=list(digests.values())))
-        ids = [
+        run_ids = [
             found.get(digests[each], "") if ":" in each else each.strip().lower()
             for each in references
         ]
-        for reference, id in zip(references, ids, strict=True):
+        for reference, id in zip(references, run_ids, strict=True):
             if not is_run_id(id):
                 raise no_such_run(reference)
-        return ids
+        return run_ids
 
     def row(self, reference: str) -> RunRow:
         if row := self.transaction.first(queries.load, ids=self.identify([reference])):
@@ -44,26 +54,63 @@ class Reader:
 
     def decode(self, row: RunRow) -> Run:
         definition = catalog.definition(self.transaction, row.revision)
-        return Run(definition, decode_position(row.position), row.last_entry, self)
+        return Run(definition, decode_position(row.position), row.last_entry, self, row.position)
 
-    def entries(self, run_id: str, after: int = 0) -> Iterator[JsonObject]:
-        while True:
-            pages = self.transaction.all(queries.entries, id=run_id, after=after, pages=_PAGES)
-            for (page,) in pages:
-                entries = [entry for entry in loads(page) if entry["id"] > after]
-                yield from entries
-                after = entries[-1]["id"]
-            if len(pages) < _PAGES:
+    def entries(self, run_id: str, after: int = 0) -> Iterator[Entry]:
+        """It reads few pages at first, and more at a time as more are taken."""
+        values, count = LargeValues(run_id), 1
+        while pages := self.transaction.all(history.entries, id=run_id, after=after, pages=count):
+            for page in pages:
+                stored = split_page(page.entries)
+                yield from self._decode_page(page, stored[after - page.last_entry :], values)
+                after = page.last_entry
+            if len(pages) < count:
                 return
+            count = min(count * 4, _MOST_PAGES)
+
+    def entries_at(self, run_id: str, ids: Iterable[int]) -> Iterator[Entry]:
+        """`ids` ascend. It reads only their pages, and more at a time while they lie close."""
+        values, count = LargeValues(run_id), 1
+        pages: deque[history.Entries] = deque()
+        stored: list[Raw] = []
+        reached = 0  # the last entry in `stored`
+        for id in ids:
+            while id > reached:
+                if not pages:
+                    count = min(count * 2, _MOST_PAGES) if id == reached + 1 else 1
+                    pages += self.transaction.all(
+                        history.entries, id=run_id, after=id - 1, pages=count
+                    )
+                page = pages.popleft()
+                reached, stored = page.last_entry, split_page(page.entries)
+            yield from self._decode_page(page, [stored[id - reached - 1]], values)
+
+    def _decode_page(
+        self, page: history.Entries, stored: list[Raw], values: LargeValues
+    ) -> Iterator[Entry]:
+        if page.is_format_0001:
+            return (as_entry(upgraded(loads(each))) for each in stored)
+        return decode_entries(stored, values, self)
+
+    def entry_dicts(self, run_id: str, after: int = 0) -> Iterator[JsonObject]:
+        return map(entry_dict, self.entries(run_id, after))
+
+    def read_pieces(self, run_id: str, ids: list[str], with_bases: bool) -> list[Piece]:
+        query = history.pieces_with_bases if with_bases else history.pieces
+        try:
+            rows = self.transaction.all(query, run=run_id, ids=ids)
+        except self.transaction.dialect.errors as error:  # an expression may be reading the value
+            raise ValueUnreadable(error) from error
+        return [Piece(row.id, row.base, row.content) for row in rows]
 
     def fetch_strands(self, wanted: Iterable[tuple[Run, str]]) -> None:
         """Read in one go the items' strands that would otherwise be read one by one."""
         missing: dict[str, tuple[Run, str]] = {}
         for run, strand in wanted:
-            while "#" in strand:
-                if (key := STRAND_PART + strand) not in run.parts.loaded:
+            while ids.is_in_item(strand):
+                if (key := STRAND + strand) not in run.parts.loaded:
                     missing[f"{run.id}:{key}"] = run, key
-                strand = strand.rpartition("/")[0]
+                strand = ids.parent_of(strand)
         if missing:
             for id, value in self.transaction.all(queries.read_parts, ids=list(missing)):
                 run, key = missing[id]
@@ -82,6 +129,28 @@ class Reader:
         low = f"{run_id}:{prefix}"
         for id, value in self.transaction.all(queries.scan_parts, low=low, high=f"{low}~"):
             yield id[len(run_id) + 1 :], value
+
+
+class LateReader:
+    """Reads large values outside any turn, for a handler's thread. They never change."""
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    def read_pieces(self, run_id: str, ids: list[str], with_bases: bool) -> list[Piece]:
+        try:
+            return self.database.peek(lambda tx: Reader(tx).read_pieces(run_id, ids, with_bases))
+        except DatabaseError as error:
+            raise ValueUnreadable(error) from error
+
+
+def entry_dict(entry: Entry) -> JsonObject:
+    fields: JsonObject = loads(encode(entry))
+    if hasattr(entry, "strand"):
+        fields["strand"] = entry.strand
+    if entry.kind == "attempt_succeeded":
+        fields["kind"] = "step_completed"
+    return fields
 
 
 def no_such_run(reference: str) -> NotFound:

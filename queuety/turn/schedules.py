@@ -7,9 +7,9 @@ from math import floor
 from typing import TYPE_CHECKING, Any
 
 from queuety.definitions.model import Schedule, Workflow
-from queuety.engine.inputs import Started
-from queuety.engine.position import Origin
 from queuety.errors import InvalidInput
+from queuety.records.inputs import Started
+from queuety.records.position import Origin
 from queuety.store.queries import catalog as queries
 from queuety.store.queries import runs
 from queuety.store.queries.catalog import ScheduleRow
@@ -120,5 +120,5 @@ def _last_run(turn: Turn, row: ScheduleRow) -> Origin | None:
     """The schedule's previous run, if that has not ended."""
     found = row.last_run and turn.transaction.first(runs.load, ids=[row.last_run])
     if found and (run := turn.decode(found)).status in runs.LIVE:
-        return run.position.origin
+        return run.origin
     return None

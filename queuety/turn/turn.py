@@ -7,16 +7,17 @@ from math import inf
 from queuety.definitions.model import Definition
 from queuety.engine.codec import decode_input
 from queuety.engine.drive import drive
-from queuety.engine.inputs import AnyInput, Cancel, Event, Settled, Started, Suspend, Woke
 from queuety.engine.run import Run
 from queuety.engine.waiting import overdue
+from queuety.records.ids import is_in_item
+from queuety.records.inputs import AnyInput, Cancel, Event, Settled, Started, Suspend, Woke
 from queuety.store.queries import runs as queries
 from queuety.store.queries import tasks
 from queuety.store.queries.runs import RunRow
 from queuety.store.statements import Batch
 from queuety.store.transaction import Transaction
 from queuety.turn.loading import no_such_run
-from queuety.turn.world import World
+from queuety.turn.services import Services
 from queuety.turn.writing import Claimer, Writer
 
 MESSAGES_PER_TURN = 2000
@@ -27,11 +28,11 @@ Happenings = Sequence[tuple[Run, AnyInput]]
 
 
 def in_time_order(messages: Happenings, timers: Happenings) -> Happenings:
-    """Each keeps its own order."""
+    """Merge messages and timers by time, keeping the order within each list."""
     return list(merge(messages, timers, key=lambda pair: pair[1].at)) if timers else messages
 
 
-class Turn(World):
+class Turn(Services):
     """Changes only runs that it locked or created."""
 
     def __init__(self, transaction: Transaction, cache: dict[str, Run] | None = None) -> None:
@@ -70,24 +71,24 @@ class Turn(World):
         return self.runs[id]
 
     def refreshed(self, row: RunRow) -> Run:
-        """The run in that row, by way of what the cache has of it."""
+        """The cached run if it is still what that row holds, or else the row's."""
         cached = self.cache.get(row.id)
         if cached and cached.seq == row.last_entry:
-            cached.parts.source = self
+            cached.source = self
             return cached
         run = self.decode(row)
         if cached:
-            run.parts.loaded = cached.parts.unchanging()
+            run.reuse_cache(cached)
         return run
 
     def drive(self, run: Run, happening: AnyInput) -> None:
-        cause_at, sent = happening.at or self.now, len(run.mail)
+        cause_at, sent = happening.at or self.now, len(run.outbox)
         if type(happening) is Event:
             happening.sent_at = happening.sent_at or cause_at
         drive(run, happening, self.now, self)
-        for _, message in run.mail[sent:]:
+        for _, message in run.outbox[sent:]:
             if isinstance(message, Cancel | Suspend):
-                # Dated by its cause, it gets ahead of the child's timers that came due since.
+                # With the time of its cause, the order goes before the child's timers due since.
                 message.at = cause_at
                 self.children_stopped_at = min(self.children_stopped_at, cause_at)
         while self._unstarted:
@@ -97,7 +98,7 @@ class Turn(World):
 
     def put_off(self, run: Run, timer: Woke) -> bool:
         """Leave a child's timer to the next turn, if an earlier order to stop may be on its way."""
-        if is_late := timer.at > self.children_stopped_at and run.position.origin.depth > 0:
+        if is_late := timer.at > self.children_stopped_at and run.origin.depth > 0:
             run.set_timer(timer.strand, timer.of, timer.at)
         return is_late
 
@@ -112,7 +113,7 @@ class Turn(World):
         items = []
         if run.definition.has_items:
             rows = self.transaction.all(tasks.strands_with_due_timers, id=run.id, now=self.now)
-            items = [strand for (strand,) in rows if "#" in strand]
+            items = [strand for (strand,) in rows if is_in_item(strand)]
         timers = [(run, woke) for woke in overdue(run, self.now, items)]
         messages = []
         while run.id in self.with_messages and (more := self.take_messages([run.id])):
@@ -120,9 +121,12 @@ class Turn(World):
         for _, happening in in_time_order(messages, timers):
             self.drive(run, happening)
         for _ in range(_TIMERS_IN_A_ROW if messages or timers else 0):
-            if not (due := overdue(run, self.now, ())) or run.position.paused:
+            if not (due := overdue(run, self.now, ())):
                 return
+            seq = run.seq
             self.drive(run, due[0])
+            if run.seq == seq:  # the run is paused or ending, so its timers don't fire
+                return
 
     def dispatch(self, definition: Definition, starts: Sequence[Started]) -> list[str]:
         """Returns each run's id: that of an earlier run, where one has its key."""
@@ -135,7 +139,11 @@ class Turn(World):
     def write(
         self, claimer: Claimer | None = None, more: Batch = (), last: bool = False
     ) -> list[Writer]:
-        """Call it once. An ending run goes on in a second round, if no handler of it executes."""
+        """Store all changes. Call it once.
+
+        A run that is ending waits for its handlers to stop. If its unclaimed tasks were all that it
+        had, it goes on at once, and is written again in a further round.
+        """
         rounds: list[Writer] = []
         while True:
             runs = self.runs.values()

@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
-from queuety.engine.inputs import Input
-from queuety.engine.position import Refusal
 from queuety.engine.run import Halt, Run, Task
-from queuety.store.queries import runs, tasks, workers
-from queuety.store.queries.runs import MovedRun, TimelinePage, WholeRun
+from queuety.records.inputs import Input
+from queuety.records.large_values import Piece
+from queuety.records.position import Refusal
+from queuety.store.queries import history, runs, tasks, workers
+from queuety.store.queries.history import PieceRow, TimelinePage
+from queuety.store.queries.runs import MovedRun, WholeRun
 from queuety.store.queries.tasks import TaskRow
 from queuety.store.statements import Batch
 from queuety.store.transaction import Transaction
@@ -34,11 +36,15 @@ def outbox_row(target: str, happening: Input, now: float) -> tuple[str, str]:
     return target, dumps(happening)
 
 
+def piece_rows(run_id: str, pieces: Iterable[Piece]) -> list[PieceRow]:
+    return [PieceRow(run_id, *piece) for piece in pieces]
+
+
 def task_row(run: Run, task: Task) -> TaskRow:
     id, call = task_id(run.id, task.ticket), task.call
     if call is None:
         return TaskRow(id, task.strand, "timer", "", 0, task.due, 0)
-    policy, priority = call.policy, run.position.origin.priority
+    policy, priority = call.policy, run.origin.priority
     restriction = (
         f"{call.method} {call.handler}" if task.unimportable else ALONE if task.alone else None
     )
@@ -64,6 +70,7 @@ class Writer:
         self.moved_runs: list[MovedRun] = []
         self.restated_runs: list[WholeRun] = []
         self.pages: list[TimelinePage] = []
+        self.pieces: list[PieceRow] = []
         self.parts: list[tuple[str, str]] = []
         self.dropped_parts: list[str] = []
         self.messages: list[tuple[str, str]] = []
@@ -103,8 +110,12 @@ class Writer:
 
     def add(self, run: Run, stored_status: str | None) -> None:
         if run.entries:
-            self._add_run(run, stored_status)
-            self.pages.append(TimelinePage(run.id, run.seq, dumps(run.entries), None))
+            page = run.finish_page()
+            self._add_run(run, page.position, stored_status)
+            self.pages.append(TimelinePage(run.id, run.seq, page.entries, page.restore_points))
+        if run.values.unwritten:
+            self.pieces += piece_rows(run.id, run.values.unwritten.values())
+            run.values.unwritten = {}
         if run.parts.changed:
             for key, value in run.parts.changed.items():
                 if value is None:
@@ -120,16 +131,16 @@ class Writer:
             ]
         if run.refusals:
             self.refusals += [(run, refusal) for refusal in run.refusals]
-        if run.mail:
+        if run.outbox:
             self.messages += [
-                outbox_row(target, happening, run.now) for target, happening in run.mail
+                outbox_row(target, happening, run.now) for target, happening in run.outbox
             ]
 
-    def _add_run(self, run: Run, stored_status: str | None) -> None:
-        definition, status, origin = run.definition, run.status, run.position.origin
+    def _add_run(self, run: Run, position: str, stored_status: str | None) -> None:
+        definition, status, origin = run.definition, run.status, run.origin
         revision = catalog.revisions[definition]
-        row = MovedRun(run.id, definition.name, revision, status, run.seq, dumps(run.position))
-        finished_at = run.position.finished_at
+        row = MovedRun(run.id, definition.name, revision, status, run.seq, position)
+        finished_at = run.finished_at
         if stored_status is None:
             digest = None if origin.key is None else key_digest(definition.name, origin.key)
             self.new_runs.append(WholeRun(*row, origin.parent_id, digest, finished_at))
@@ -159,7 +170,8 @@ class Writer:
             (runs.add, self.new_runs),
             (runs.move, self.moved_runs),
             (runs.change_status, self.restated_runs),
-            (runs.add_entries, self.pages),
+            (history.add_pages, self.pages),
+            (history.add_pieces, self.pieces),
             (runs.drop_parts, self.dropped_parts),
             (runs.put_parts, self.parts),
             (runs.add_messages, self.messages),

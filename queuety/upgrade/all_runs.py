@@ -1,12 +1,13 @@
 """Passes every stored run through a conversion, in batches, with bounded memory."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from time import monotonic
 from typing import TypeVar
 
 from queuety.definitions.model import Definition
 from queuety.errors import DatabaseError
-from queuety.store.queries import runs, upgrading
+from queuety.store.queries import history, runs, upgrading
 from queuety.store.queries.runs import MovedRun, PartRow
 from queuety.store.statements import Query
 from queuety.store.transaction import Transaction
@@ -27,7 +28,8 @@ def convert_all(transaction: Transaction, convert: Conversion) -> None:
     ((total,),) = transaction.all(upgrading.count_runs)
     changes, logged_at = _Changes(transaction), monotonic()
     for done, (row, parts) in enumerate(_runs_with_parts(transaction), 1):
-        old = StoredRun(row.id, row.revision, row.status, row.position_json, parts)
+        first_page = partial(_first_page, transaction, row.id)
+        old = StoredRun(row.id, row.revision, row.status, row.position_json, parts, first_page)
         changes.add(row, parts, _converted(transaction, old, convert))
         if done % RUNS_PER_BATCH == 0 or changes.size > BATCH_BYTES:
             changes.write()
@@ -35,6 +37,11 @@ def convert_all(transaction: Transaction, convert: Conversion) -> None:
             log.warning("Converted %s of %s runs", f"{done:,}", f"{total:,}")
             logged_at = monotonic()
     changes.write()
+
+
+def _first_page(transaction: Transaction, run_id: str) -> str:
+    (page,) = transaction.all(history.entries, id=run_id, after=0, pages=1)
+    return page.entries
 
 
 def _converted(transaction: Transaction, run: StoredRun, convert: Conversion) -> StoredRun:

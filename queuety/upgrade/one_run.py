@@ -1,8 +1,25 @@
-"""Converts one run from format 0001. It is pure: `all_runs` does the reading and the writing."""
+"""Converts one run's position and parts from format 0001. `all_runs` reads and writes them.
 
+That format knew steps and transitions by their paths, and had other names for some fields. Its
+timeline stays as it is: see `records.timeline.upgraded` and `replay`.
+"""
+
+from collections.abc import Callable
 from typing import NamedTuple
 
-from queuety.definitions.model import Definition
+from queuety.definitions.model import Definition, Machine
+from queuety.records.ids import MAIN
+from queuety.values import Json, JsonObject, dumps, encode, loads
+
+_PART_KINDS = {"pile": "page", "shelf": "segment", "orphan": "provisional"}
+_FRAME_FIELDS = {
+    "resting": "in_backoff",
+    "forgiven": "earlier_attempts",
+    "unsure": "in_doubt",
+    "doomed": "unwinnable",
+    "again": "to_retry",
+}
+_CHANGE_NOTHING = ("step_started", "state_entered", "timer_set", "deadline_set")
 
 
 class StoredRun(NamedTuple):
@@ -11,11 +28,120 @@ class StoredRun(NamedTuple):
     status: str
     position: str  # as JSON
     parts: dict[str, str]  # each part's JSON, by its key without the run's id
+    read_first_page: Callable[[], str]  # of its timeline
 
 
 def convert(run: StoredRun, definition: Definition) -> StoredRun:
-    """The run with its new position and all its new parts. A part that is left out is deleted.
+    """The run with its new position and all its new parts. A part that is left out is deleted."""
+    converter, position = _Converter(definition), loads(run.position)
+    converter.position(position)
+    _repair_first_group(position, run)
+    parts = {_part_key(key): converter.part(key, text) for key, text in run.parts.items()}
+    return run._replace(position=dumps(position), parts=parts)
 
-    `run.parts` must stay as it is, since the caller compares the two to write only what differs.
-    """
-    return run
+
+def _repair_first_group(position: JsonObject, run: StoredRun) -> None:
+    """0.1.0 gave a `parallel` that began a batch's runs the payload of the batch's first run."""
+    frames = position.get("strands", {}).get(MAIN, {}).get("frames")
+    if not frames or (group := frames[-1])["kind"] != "parallel" or "base" not in group:
+        return
+    started, *rest = loads(run.read_first_page())
+    before = rest[: group["ticket"] - 1]
+    is_first = len(before) == group["ticket"] - 1 and all(
+        it["kind"] in _CHANGE_NOTHING for it in before
+    )
+    if is_first and "segments" not in group["base"]:
+        group["base"] = {"writes": started["payload"], "size": len(encode(started["payload"]))}
+
+
+def _part_key(key: str) -> str:
+    kind, _, rest = key.partition(":")
+    return f"{_PART_KINDS.get(kind, kind)}:{rest}"
+
+
+def _rename(fields: JsonObject, **names: str) -> None:
+    for old, new in names.items():
+        if old in fields:
+            fields[new] = fields.pop(old)
+
+
+def _layer(layer: JsonObject) -> None:
+    _rename(layer, shelves="segments")
+    for segment in layer.get("segments", ()):
+        segment["key"] = _part_key(segment["key"])
+
+
+def _paged_lists(holder: JsonObject, *names: str) -> None:
+    for paged in filter(None, map(holder.get, names)):
+        _rename(paged, loose="tail", loose_bytes="tail_bytes")
+
+
+class _Converter:
+    """Each method changes one kind of stored object in place."""
+
+    def __init__(self, definition: Definition) -> None:
+        self.steps = definition.steps
+        self.transitions = definition.transitions if isinstance(definition, Machine) else {}
+
+    def position(self, position: JsonObject) -> None:
+        _rename(position, shelves="segments")
+        _layer(position["state"])
+        _paged_lists(position, "inbox", "watchers", "output", "undo", "undo_failed")
+        for strand in position.get("strands", {}).values():
+            self.strand(strand)
+        for timer in position.get("timers", {}).values():
+            self.transition_of(timer)
+        for name in ("undo", "undo_failed"):
+            for owed in position.get(name, {}).get("tail", ()):
+                self.compensation(owed)
+        if owed := position.get("undoing"):
+            self.compensation(owed)
+        if machine := position.get("machine"):
+            self.machine(machine)
+
+    def part(self, key: str, text: str) -> str:
+        if not key.startswith(("strand:", "orphan:", "pile:undo")):
+            return text
+        value: Json = loads(text)
+        convert = self.strand if key.startswith("strand:") else self.compensation
+        for each in value if isinstance(value, list) else [value]:
+            convert(each)
+        return dumps(value)
+
+    def machine(self, machine: JsonObject) -> None:
+        machine["active"] = [machine.pop("state")]
+        _rename(machine, landing="in_transition")
+        for signal in (
+            *machine.get("urgent", ()),
+            *map(machine.get, ("deciding", "in_transition")),
+        ):
+            self.transition_of(signal or {})
+
+    def transition_of(self, holder: JsonObject) -> None:
+        if path := holder.pop("path", None):
+            holder["transition"] = self.transitions[path].id
+
+    def strand(self, strand: JsonObject) -> None:
+        if path := strand.get("pending"):
+            strand["pending"] = self.steps[path].id
+        for layer in filter(None, (strand.get("layer"), *strand.get("base", ()))):
+            _layer(layer)
+        for frame in strand.get("frames", ()):
+            self.frame(frame)
+
+    def frame(self, frame: JsonObject) -> None:
+        frame["step"] = self.steps[frame.pop("path")].id
+        _rename(frame, **_FRAME_FIELDS)
+        _paged_lists(frame, "outputs", "waiting", "ids")
+        for layer in filter(
+            None, (frame.get("base"), *(it for _, it in frame.get("finished", ())))
+        ):
+            _layer(layer)
+        if frame["kind"] == "repeat":
+            frame["passes"] = frame.get("outputs", {}).get("count", 0)
+
+    def compensation(self, owed: JsonObject) -> None:
+        owed["step"] = self.steps[owed.pop("path")].id
+        _rename(owed, **{"from": "failed_at"})
+        for layer in owed["base"]:
+            _layer(layer)

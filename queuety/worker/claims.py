@@ -5,8 +5,9 @@ from time import monotonic
 
 from queuety.definitions.steps import PRIORITIES
 from queuety.engine.invocation import Invocation, invocation
-from queuety.engine.parts import PartMissing
 from queuety.engine.run import Run, Task
+from queuety.records.ids import is_in_item
+from queuety.records.parts import PartMissing
 from queuety.store.database import Conflict
 from queuety.store.queries import runs, tasks
 from queuety.store.queries.tasks import TaskRow
@@ -58,7 +59,9 @@ class Claims:
             and split_partition(row.partition).queue in self.permits.rules.queues
         ):
             return row
-        wanted = self._has_memory_for(run) and invocation(run, task.strand, task.ticket)
+        wanted = self._has_memory_for(run) and invocation(
+            run, task.strand, task.ticket, self.host.reader
+        )
         if not wanted:
             return row
         row = row.claimed_by(self.host.worker)
@@ -118,11 +121,15 @@ class Claims:
             (row, found.get(id), ticket) for row, (id, ticket) in zip(rows, places, strict=True)
         ]
         turn.fetch_strands(
-            (run, row.strand) for row, run, _ in claimed if run and "#" in row.strand
+            (run, row.strand) for row, run, _ in claimed if run and is_in_item(row.strand)
         )
         try:
             for row, run, ticket in claimed:
-                wanted = run and self._has_memory_for(run) and invocation(run, row.strand, ticket)
+                wanted = (
+                    run
+                    and self._has_memory_for(run)
+                    and invocation(run, row.strand, ticket, self.host.reader)
+                )
                 if run and wanted:
                     self._add(run, row, wanted, self._clock)
                 else:
@@ -134,7 +141,7 @@ class Claims:
         if run.id in self.runs:
             return True
         self.is_full = self._state_bytes > BATCH_BYTES
-        self._state_bytes += run.position.state.most_bytes()
+        self._state_bytes += run.most_state_bytes
         return not self.is_full
 
     def _add(self, run: Run, row: TaskRow, wanted: Invocation, since: float) -> None:

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import NamedTuple
 
-from queuety.engine.inputs import AnyInput, Broke, HandedBack, Lost, Result, Succeeded, Woke
-from queuety.engine.position import Refusal
 from queuety.engine.run import Halt, Run
+from queuety.records.inputs import AnyInput, Broke, HandedBack, Lost, Result, Succeeded, Woke
+from queuety.records.position import Refusal
 from queuety.store.database import Conflict
 from queuety.store.queries import notes, tasks, workers
 from queuety.store.queries.notes import NoteRow
@@ -19,8 +19,8 @@ from queuety.store.queries.tasks import ReadyTask, TaskRow
 from queuety.store.statements import Batch
 from queuety.store.transaction import Transaction
 from queuety.turn.names import is_run_id, run_of, ticket_of
+from queuety.turn.services import KeyTaken
 from queuety.turn.turn import Happenings, Turn, in_time_order
-from queuety.turn.world import KeyTaken
 from queuety.turn.writing import GROUP_TIMER
 from queuety.values import JsonObject, dumps, printable
 from queuety.worker.claims import Claims
@@ -102,9 +102,9 @@ class Commit:
             transaction.run(workers.forget_metrics, first=int(turn.now // 60) - KEPT_MINUTES)
         self._claim()
         self.failures = [
-            (run.id, run.definition.name, run.position.error)
+            (run.id, run.definition.name, run.error)
             for run in turn.runs.values()
-            if run.position.error and run.position.finished_at == turn.now
+            if run.error and run.finished_at == turn.now
         ]
 
     def discard(self) -> None:

@@ -9,9 +9,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from queuety.engine.events import check_event
-from queuety.engine.inputs import Delivery, Dispatch
 from queuety.errors import InvalidInput, LimitExceeded, NotFound, Refused
 from queuety.masking import Mask
+from queuety.records.inputs import Delivery, Dispatch
 from queuety.store.queries import notes, runs, tasks
 from queuety.store.transaction import Transaction
 from queuety.times import due_time

@@ -4,8 +4,8 @@ import logging
 from math import inf
 from time import time
 
-from queuety.engine.inputs import Attempt, Failed, HandedBack, HandlerMissing, Lost, Result
 from queuety.engine.run import Halt
+from queuety.records.inputs import Attempt, Failed, HandedBack, HandlerMissing, Lost, Result
 from queuety.times import format_duration
 from queuety.turn.names import ALONE, new_run_id
 from queuety.worker.commit import PendingWrites, Release

@@ -11,17 +11,33 @@ from inspect import isawaitable, isgenerator
 from time import time
 from typing import TYPE_CHECKING, Any
 
-from queuety.engine.inputs import Deferred, Delivery, Dispatch, Failed, Result, Succeeded
 from queuety.engine.invocation import Invocation
 from queuety.engine.run import Run
-from queuety.errors import InvalidInput, LimitExceeded, PermanentError, RetryLater, StepError
+from queuety.errors import (
+    InvalidInput,
+    LimitExceeded,
+    PermanentError,
+    RetryLater,
+    StepError,
+    ValueUnreadable,
+)
 from queuety.handlers.binding import Binding
 from queuety.handlers.loading import Handler
 from queuety.masking import MASK, Mask
+from queuety.records.inputs import (
+    Deferred,
+    Delivery,
+    Dispatch,
+    Failed,
+    HandedBack,
+    Result,
+    Succeeded,
+)
 from queuety.store.database import Database
 from queuety.store.queries.notes import NoteRow
 from queuety.store.queries.tasks import TaskRow
 from queuety.times import parse_duration
+from queuety.turn.loading import LateReader
 from queuety.turn.names import new_run_id
 from queuety.values import Json, JsonObject, dumps, encode, printable, to_json
 from queuety.worker.context import Context
@@ -41,6 +57,7 @@ class Host:
 
     def __init__(self, database: Database, worker: str, noted: Callable[[Job], None]) -> None:
         self.database, self.worker, self.noted = database, worker, noted
+        self.reader = LateReader(database)
         # Handlers that dispatch under one key, before any of them has committed, agree on the id.
         self.id_for_key = lru_cache(maxsize=20_000)(lambda digest: new_run_id(time()))
 
@@ -180,6 +197,8 @@ class Job:
         )
 
     def failed(self, error: BaseException) -> Result:
+        if isinstance(error, ValueUnreadable):
+            return HandedBack(of=self.invocation.ticket, strand=self.invocation.strand)
         if isinstance(error, RetryLater):
             try:
                 return self.attempt(Deferred, delay=parse_duration(error.after))

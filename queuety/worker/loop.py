@@ -9,10 +9,10 @@ from queue import Empty, SimpleQueue
 from time import sleep, time
 from typing import Any
 
-from queuety.engine.inputs import HandedBack
 from queuety.engine.run import Run
 from queuety.errors import DatabaseError, LimitExceeded
 from queuety.handlers.loading import load
+from queuety.records.inputs import HandedBack
 from queuety.store.database import Database
 from queuety.store.queries import tasks
 from queuety.times import iso

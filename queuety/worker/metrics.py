@@ -2,7 +2,7 @@
 
 from math import ceil, log2
 
-from queuety.engine.inputs import Attempt, Deferred, Succeeded
+from queuety.records.inputs import Attempt, Deferred, Succeeded
 from queuety.store.queries import workers
 from queuety.store.statements import Batch
 

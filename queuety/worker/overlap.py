@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import replace
 
-from queuety.engine.inputs import Succeeded
+from queuety.records.inputs import Succeeded
 from queuety.store.database import Database
 from queuety.turn.names import run_of
 from queuety.worker.commit import Commit, PendingWrites, Release

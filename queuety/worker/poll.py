@@ -51,9 +51,9 @@ class RunFilter:
     def follow(self, changed: Iterable[Run]) -> None:
         ended = set()
         for run in changed:
-            if run.position.origin.parent_id in self.family:
+            if run.origin.parent_id in self.family:
                 self.family.add(run.id)
-            if run.position.phase == "ended":
+            if run.is_finished:
                 ended.add(run.id)
         self.family -= ended
 

@@ -13,8 +13,8 @@ from contextvars import Context
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Literal
 
-from queuety.engine.inputs import HandlerMissing, Result
 from queuety.handlers.loading import Handler, HandlerNotFound
+from queuety.records.inputs import HandlerMissing, Result
 from queuety.worker.job import Job
 
 if TYPE_CHECKING:

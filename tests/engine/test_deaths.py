@@ -2,8 +2,8 @@
 
 from queuety.definitions.build import build
 from queuety.engine.drive import drive, new_run
-from queuety.engine.inputs import Lost, Started
-from queuety.engine.position import Origin
+from queuety.records.inputs import Lost, Started
+from queuety.records.position import Origin
 
 
 def test_a_death_uses_an_attempt_only_once_the_task_runs_alone():

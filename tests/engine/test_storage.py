@@ -1,13 +1,13 @@
-"""Piles and layers against a list and a dict, stored and read back at random moments."""
+"""Paged lists and layers against a list and a dict, stored and read back at random moments."""
 
 from random import Random
 
 import pytest
 from msgspec.json import decode
 
-from queuety.engine.parts import INLINE_BYTES, MOST_CACHED, PartMissing, Parts
-from queuety.engine.piles import Pile
-from queuety.engine.state import Layer, view
+from queuety.records.paged_list import PagedList
+from queuety.records.parts import INLINE_BYTES, MOST_CACHED, PartMissing, Parts
+from queuety.records.state import Delta, Layer, StateView
 from queuety.values import dumps, encode
 
 
@@ -33,41 +33,45 @@ class Store(dict):
         parts.stored()
 
 
+def view(parts, layers):
+    return StateView([delta for layer in layers for delta in layer.deltas(parts)], None)
+
+
 def text(random):
     return f"{random.randrange(10**6)}:" + "x" * random.choice([0, 300, 1500, 5000])
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_a_pile_is_a_list(seed):
+def test_a_paged_list_is_a_list(seed):
     random, store = Random(seed), Store()
-    parts, pile, plain = Parts("r", store), Pile("p"), []
+    parts, paged, plain = Parts("r", store), PagedList("p"), []
     for _ in range(150):
         match random.choices(["add", "take", "many", "store", "clear"], [10, 6, 1, 3, 0.2])[0]:
             case "add":
                 plain.append(text(random))
-                assert pile.append(parts, plain[-1]) == len(encode(plain[-1]))
+                assert paged.append(parts, plain[-1]) == len(encode(plain[-1]))
             case "take":
                 digit, newest = random.choice(["", "1", "5"]), random.random() < 0.5
                 fits = [each for each in plain if each.startswith(digit)] or [None]
                 wanted = fits[-1 if newest else 0]
-                assert pile.take(parts, lambda it, d=digit: it.startswith(d), newest) == wanted
+                assert paged.take(parts, lambda it, d=digit: it.startswith(d), newest) == wanted
                 plain = [each for each in plain if each != wanted]
             case "many":
                 count = random.randrange(8)
-                assert pile.take_many(parts, count) == plain[:count]
+                assert paged.take_many(parts, count) == plain[:count]
                 del plain[:count]
             case "store":
                 store.commit(parts)
-                assert set(store) == {f"pile:p:{n}" for n in range(pile.first, pile.end)}
+                assert set(store) == {f"page:p:{n}" for n in range(paged.first, paged.end)}
                 assert None not in parts.loaded.values()
-                assert "[]" not in [store.get(f"pile:p:{n}") for n in (pile.first, pile.end - 1)]
-                parts, pile = Parts("r", store), decode(encode(pile), type=Pile)
+                assert "[]" not in [store.get(f"page:p:{n}") for n in (paged.first, paged.end - 1)]
+                parts, paged = Parts("r", store), decode(encode(paged), type=PagedList)
             case "clear":
-                pile.clear(parts)
+                paged.clear(parts)
                 plain.clear()
-        assert (list(pile.read(parts)), len(pile)) == (plain, len(plain))
-        size = sum(len(encode(each)) for each in pile.loose)
-        assert size <= pile.loose_bytes <= min(size + len(pile.loose) + 1, INLINE_BYTES + 100)
+        assert (list(paged.read(parts)), len(paged)) == (plain, len(plain))
+        size = sum(len(encode(each)) for each in paged.tail)
+        assert size <= paged.tail_bytes <= min(size + len(paged.tail) + 1, INLINE_BYTES + 100)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -78,9 +82,9 @@ def test_a_layer_is_a_dict_and_its_snapshots_stay_as_they_were(seed):
         writes, dropped = {random.choice("abcdef"): text(random)}, random.sample("abcdef", 1)
         if random.random() < 0.8 or dropped[0] in writes:
             dropped = []
-        layer.apply(writes, dropped)
+        layer.apply(Delta(writes, tuple(dropped)))
         plain = {key: value for key, value in (plain | writes).items() if key not in dropped}
-        layer.shelve(parts, f"shelf:{number}")
+        layer.spill(parts, f"segment:{number}")
         if seed % 2 and random.random() < 0.1:
             snapshots.append((layer.snapshot(), plain))
         store.commit(parts)
@@ -89,22 +93,22 @@ def test_a_layer_is_a_dict_and_its_snapshots_stay_as_they_were(seed):
         assert (dict(seen), len(seen), layer.flattened(parts).writes) == (plain, len(plain), plain)
         assert not any(key in seen for key in set("abcdef") - set(plain))
         assert layer.most_bytes() >= len(encode(plain))
-        assert len(layer.shelves) <= 4
+        assert len(layer.segments) <= 4
         assert layer.size == (len(encode(layer.writes)) if layer.size else 0)
     assert [dict(view(parts, [each])) for each, _ in snapshots] == [was for _, was in snapshots]
     kept = [layer, *(each for each, _ in snapshots)]
-    assert set(store) == {shelf.key for each in kept for shelf in each.shelves}
+    assert set(store) == {segment.key for each in kept for segment in each.segments}
 
 
-def test_discarding_a_snapshot_keeps_the_shelves_that_its_layer_still_has():
+def test_discarding_a_snapshot_keeps_the_segments_that_its_layer_still_has():
     parts, layer = Parts("r", None), Layer({"a": "x" * 9000})
-    layer.shelve(parts, "shelf:1")
+    layer.spill(parts, "segment:1")
     snapshot = layer.snapshot()
-    snapshot.discard(parts, keep=layer.shelves)
+    snapshot.discard(parts, keep=layer.segments)
     assert view(parts, [layer])["a"] == "x" * 9000
-    layer.apply({"a": "y" * 9000})
-    layer.shelve(parts, "shelf:2")
-    assert [key for key, value in parts.changed.items() if value] == ["shelf:2"]
+    layer.apply(Delta({"a": "y" * 9000}))
+    layer.spill(parts, "segment:2")
+    assert [key for key, value in parts.changed.items() if value] == ["segment:2"]
 
 
 def test_a_part_that_comes_and_goes_in_one_turn_is_never_written():
@@ -131,13 +135,13 @@ def test_walking_parts_reads_little_more_than_is_taken():
     assert sorted(parts.scan("s19", int)) == [19, *range(190, 200)]
 
 
-def test_a_run_in_memory_keeps_only_its_shelves_of_too_many_parts():
+def test_a_run_in_memory_keeps_only_its_segments_of_too_many_parts():
     parts = Parts("r", None)
     for number in range(MOST_CACHED - 1):
         parts.put(f"strand:{number}", number)
-    parts.put("shelf:1", {})
+    parts.put("segment:1", {})
     parts.stored()
     assert len(parts.loaded) == MOST_CACHED
     parts.put("one more", 1)
     parts.stored()
-    assert parts.loaded == {"shelf:1": {}}
+    assert parts.loaded == {"segment:1": {}}

@@ -5,16 +5,19 @@ from typing import get_args
 import msgspec
 import pytest
 
-from queuety.engine import codec, inputs, position
-from queuety.engine.piles import Pile
-from queuety.engine.state import Delta, Layer, Shelf
+from queuety.engine import codec
+from queuety.records import inputs, position, timeline
+from queuety.records.large_values import Ref
+from queuety.records.paged_list import PagedList
+from queuety.records.signals import Signal
+from queuety.records.state import Delta, Layer, Segment
 
 STORED = [
-    *get_args(inputs.AnyInput),
+    *timeline.KINDS,
     *get_args(codec._AnyFrame),
-    *(inputs.Dispatch, inputs.Delivery, Pile, Delta, Layer, Shelf),
-    *(position.Position, position.Strand, position.Origin, position.Timer, position.Signal),
-    *(position.MachinePosition, position.Suspension),
+    *(inputs.Dispatch, inputs.Delivery, PagedList, Delta, Layer, Segment, Ref, Signal),
+    *(position.Position, position.Strand, position.Origin, position.Timer, position.Compensation),
+    *(position.MachinePosition, position.Suspension, position.StrandEnd, position.Unfinished),
 ]
 NOT_EMPTY = {"strand": "main", "attempt": 1}
 

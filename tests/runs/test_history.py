@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from queuety import InvalidInput, NotFound, Queuety, Refused, WaitTimeout
+from queuety import InvalidInput, NotFound, Queuety, WaitTimeout
 from tests.support.project import eventually
 
 CHAIN = """
@@ -146,15 +146,3 @@ def test_purge_works_beside_a_live_worker(project):
     with project.working():
         eventually(lambda: purged.append(project.q.purge(0).purged) or sum(purged) == 1200)
     assert project.q.list_runs() == []
-
-
-def test_a_history_that_would_replay_to_other_values_is_refused(local_project):
-    local_project.apply("""{workflow: w, steps: [set: {a: 1}, set: {b: "{{ 1 + 1 }}"}]}""")
-    q = local_project.q
-    exported = q.export(local_project.finish("w").id)
-    exported["definitions"][0]["content"]["steps"][1]["set"]["b"] = "{{ 1 + 2 }}"
-    with pytest.raises(Refused, match="another history, from entry 5 on"):
-        q.import_run(exported)
-    exported["definitions"][0]["content"]["steps"][1] = {"wait_for": "go"}
-    with pytest.raises(Refused, match="another history, from entry 5 on"):
-        q.import_run(exported)

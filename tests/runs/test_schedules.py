@@ -3,7 +3,7 @@ import random
 import pytest
 
 from queuety.definitions.payloads.checker import Checker
-from queuety.lint import formatted
+from queuety.lint import format_checks
 from queuety.times import iso, parse_timestamp
 from tests.support.clock_changes import CHANGES, random_line, reference_slots
 from tests.support.project import eventually
@@ -130,7 +130,7 @@ def test_a_nickname_is_read_in_the_time_zone(local_project):
 
 
 def test_a_stored_line_of_six_fields_runs_on(local_project, monkeypatch):
-    monkeypatch.setitem(formatted.FORMATS, "queuety-cron", ("bad-cron", (), None))
+    monkeypatch.setitem(format_checks.FORMATS, "queuety-cron", ("bad-cron", (), None))
     local_project.freeze_clock(parse_timestamp("2027-01-01T00:00Z"))
     local_project.apply(scheduled("cron: '0 12 * * * *'"))
     local_project.advance(2 * 3600)

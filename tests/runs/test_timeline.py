@@ -1,8 +1,8 @@
-"""The entries that runs write, in full, since the debugger and a replay both depend on them."""
+"""The entries that runs write, in full, since the debugger and users' programs depend on them."""
 
 import pytest
 
-from queuety import Refused
+from queuety import InvalidInput
 
 VARYING = ("id", "at", "worker", "started_at", "finished_at", "sent_at", "until", "traceback")
 
@@ -108,15 +108,17 @@ def test_a_fork_lands_on_the_entry_of_an_input(local_project):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda timeline: timeline.pop(0), "does not begin with the run's start"),
-        (lambda timeline: timeline[0].pop("origin"), "Entry 1 can't be replayed"),
+        (lambda timeline: timeline.pop(0), "not numbered from 1 on"),
+        (lambda timeline: timeline[0].pop("origin"), "missing required field `origin`"),
+        (lambda timeline: timeline[2].update(output={"a": 2}), "doesn't lead to the state"),
+        (lambda timeline: timeline.pop(), "pages don't add up"),
     ],
 )
 def test_a_damaged_timeline_is_refused(local_project, change, message):
     local_project.apply("{workflow: w, steps: [set: {a: 1}]}")
     exported = local_project.q.export(local_project.finish("w").id)
     change(exported["timeline"])
-    with pytest.raises(Refused, match=message):
+    with pytest.raises(InvalidInput, match=message):
         local_project.q.import_run(exported)
 
 

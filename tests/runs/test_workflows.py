@@ -4,6 +4,7 @@ import pytest
 
 from queuety import InvalidInput, NotFound
 from queuety.handlers.loading import load
+from queuety.turn.loading import Reader
 
 
 def test_a_chain_passes_state_from_step_to_step(project):
@@ -89,7 +90,11 @@ def test_runs_dispatched_together_are_stored_as_if_dispatched_one_by_one(project
     single = [project.q.dispatch("w", payload) for payload in payloads]
 
     def stored(run):
-        return repr(project.q.export(run)).replace(run, "ID")
+        exported = project.q.export(run) | {"pages": None}  # compressed, with the run's id inside
+        position = project.q.database.read(
+            lambda transaction: Reader(transaction).row(run).position
+        )
+        return repr([exported, position]).replace(run, "ID")
 
     assert list(map(stored, together)) == list(map(stored, single))
     project.drain()

@@ -12,6 +12,7 @@ from queuety.engine.steps.catch import CatchFrame
 from queuety.engine.steps.child import ChildFrame
 from queuety.engine.steps.for_each import ForEachFrame
 from queuety.engine.steps.groups import GroupFrame
+from queuety.records.ids import parent_of
 from queuety.store.queries import tasks
 from queuety.turn.loading import Reader
 from queuety.turn.names import ticket_of
@@ -47,9 +48,9 @@ def check_counts(run, strands, parts):
     for strand in strands:
         top = strand.frames[-1] if strand.frames else None
         if isinstance(top, GroupFrame) and top.outputs is not None:
-            children = [each for each in strands if each.parent_id == strand.id]
+            children = [each for each in strands if parent_of(each.id) == strand.id]
             assert top.live == sum(not each.lost for each in children)
-            assert top.live + top.lost + len(getattr(top, "again", ())) == len(children)
+            assert top.live + top.lost + len(getattr(top, "to_retry", ())) == len(children)
         if isinstance(top, CallFrame) and top.queued:
             assert top.suspended == run.is_halted(strand.id) or run.is_frozen(strand.id)
 
@@ -85,14 +86,14 @@ def check_parts(run, strands, parts):
     assert wanted <= set(parts)
     frames = [frame for strand in (*strands, *kept) for frame in strand.frames]
     tickets = {str(frame.ticket) for frame in frames}
-    keeps_shelves = run.definition.cleans_up or run.definition.rethrows
+    keeps_segments = run.definition.cleans_up or run.definition.rethrows
     for key in set(parts) - wanted:
         kind, _, rest = key.partition(":")
         if kind in ("awaited", "late"):
             assert rest.partition(":")[0] in tickets, key
         else:
-            assert kind in ("strand", "event-key", "dismissed") or (
-                kind == "shelf" and keeps_shelves
+            assert kind in ("strand", "event-key", "kept", "dismissed") or (
+                kind == "segment" and keeps_segments
             ), key
 
 
@@ -102,7 +103,7 @@ def referred_to(value):
             yield value["key"]
         elif "key" in value and "end" in value:
             yield from (
-                f"pile:{value['key']}:{n}" for n in range(value.get("first", 0), value["end"])
+                f"page:{value['key']}:{n}" for n in range(value.get("first", 0), value["end"])
             )
         value = list(value.values())
     for each in value if isinstance(value, list | tuple) else ():

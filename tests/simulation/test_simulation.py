@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from queuety import Queuety
 from queuety.engine import drive
 from queuety.engine.steps import for_each
+from queuety.records import restore_points
 from tests.simulation.definitions import Maker
 from tests.simulation.world import World
 
@@ -49,8 +50,9 @@ def test_every_run_ends_or_waits_for_a_stated_reason(tmp_path, first):
 
 @pytest.mark.parametrize("first", range(0, SEEDS // 3, 10))
 def test_the_same_holds_where_work_is_spread_over_many_turns(tmp_path, monkeypatch, first):
+    monkeypatch.setattr(restore_points, "CHECKPOINT_EVERY", 8)
     monkeypatch.setattr(for_each, "WINDOW", 2)
-    monkeypatch.setattr(drive, "FUEL", 6)
+    monkeypatch.setattr(drive, "ENTRIES_PER_INPUT", 6)
     for seed in range(first, first + 10):
         print("seed", seed)
         with Queuety(tmp_path / f"{seed}.db") as q:

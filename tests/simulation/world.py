@@ -6,16 +6,17 @@ from sqlalchemy import bindparam, select, update
 
 from queuety import QueuetyError
 from queuety.client.revisions import Revision, keep
-from queuety.engine import inputs
 from queuety.engine.codec import decode_input
-from queuety.engine.history import Fold, lineage
+from queuety.engine.history import Fold, lineage, state_after
 from queuety.engine.invocation import invocation
-from queuety.engine.replay import replay
+from queuety.engine.restoring import restored_run
 from queuety.engine.scope import state_of
+from queuety.records import inputs
+from queuety.restore.snapshots import past_of
 from queuety.store import tables
 from queuety.store.queries import catalog, tasks
 from queuety.store.statements import Query, fixed
-from queuety.turn.loading import Reader
+from queuety.turn.loading import LateReader, Reader
 from queuety.turn.names import split_task_id, ticket_of
 from queuety.turn.turn import Turn
 from queuety.values import dumps, loads
@@ -34,6 +35,11 @@ _claim = Query(
         .values(status=fixed("running"), worker=fixed("w"))
     )
 )
+
+
+class Snapshotted(dict):
+    def read_parts(self, run_id, keys):
+        return [(key, self[key]) for key in keys if key in self]
 
 
 class World:
@@ -95,8 +101,8 @@ class World:
             lambda: q.pause(run): 1,
             lambda: q.resume(run): 2,
             lambda: q.cancel(run): 0.5,
-            lambda: self.rewind(run, entry): 0.7,
-            lambda: q.fork(run, entry): 0.3,
+            lambda: self.rewind(run, entry): 1.5,
+            lambda: self.fork(run, entry): 0.5,
         }
         try:
             self.random.choices(list(actions), list(actions.values()))[0]()
@@ -106,7 +112,14 @@ class World:
 
     def rewind(self, run, entry):
         self.rewound.add(run)
+        before = self.q.status(run).last_entry
         self.q.rewind(run, entry)
+        assert self.q.state_at(run, before + 1) == self.q.state_at(run, entry)
+
+    def fork(self, run, entry):
+        copy = self.q.fork(run, entry)
+        forked = max(each.id for each in self.q.timeline(copy) if each.kind == "forked")
+        assert self.q.state_at(copy, forked) == self.q.state_at(run, entry)
 
     def drive(self, run_id, happening, before=lambda transaction: None):
         def work(transaction):
@@ -122,7 +135,10 @@ class World:
     def claim(self, id, strand):
         run_id, ticket = split_task_id(id)
         self.q.database.write(lambda transaction: transaction.run(_claim, task=id))
-        wanted = self.q.database.read(lambda tx: invocation(Reader(tx).get(run_id), strand, ticket))
+        late = LateReader(self.q.database)
+        wanted = self.q.database.read(
+            lambda tx: invocation(Reader(tx).get(run_id), strand, ticket, late)
+        )
         self.executing[id] = wanted or inputs.HandedBack(of=ticket, strand=strand)
         if wanted:
             # By the entry whose state the handler got, as the history will say.
@@ -196,11 +212,11 @@ class World:
         self.q.database.write(work)
 
     def check_history(self, run_id):
-        """The fold and the replay agree with what is stored, and no step ended twice."""
+        """The fold and the restore points agree with what is stored, and no step ended twice."""
 
         def check(transaction):
             reader = Reader(transaction)
-            run, entries = reader.get(run_id), list(reader.entries(run_id))
+            run, entries = reader.get(run_id), list(reader.entry_dicts(run_id))
             assert [entry["id"] for entry in entries] == list(range(1, run.seq + 1))
             fold = Fold(run.definition)
             for entry in fold.over(lineage(entries)):
@@ -209,8 +225,7 @@ class World:
             assert fold.state == dict(state_of(run))
             ends = Counter(e["of"] for e in lineage(entries) if e["kind"] == "step_completed")
             assert max(ends.values(), default=1) == 1
-            again = replay(run.definition, entries, run.seq + 1)
-            assert (again.status, dict(state_of(again))) == (run.status, fold.state)
+            self.check_restore_points(reader, run, entries)
             invariants.check(transaction, run)
             invariants.check_timeline(run, entries)
             if run.status == "completed":
@@ -218,6 +233,17 @@ class World:
 
         self.q.database.read(check)
         self.q.trace(run_id)
+
+    def check_restore_points(self, reader, run, entries):
+        """The last is the stored run, byte for byte. Any other has the state that the fold gives."""
+        last = past_of(reader, run.id, run.definition, run.seq).snapshot
+        stored = {key: text.encode() for key, text in reader.scan_parts(run.id, "")}
+        assert (last.position.decode(), last.parts) == (dumps(run.position), stored)
+        for entry in self.random.sample(range(1, run.seq + 1), min(run.seq, 12)):
+            snapshot = past_of(reader, run.id, run.definition, entry).snapshot
+            past = restored_run(run.definition, snapshot, run.id, run.seq, reader)
+            past.parts.source = Snapshotted(snapshot.parts)
+            assert dict(state_of(past)) == state_after(run.definition, entries[:entry]), entry
 
     def check_at_rest(self, run_id):
         """With no task, timer or messages left, a run has ended, or says what it waits for."""

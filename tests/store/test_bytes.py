@@ -7,7 +7,7 @@ from sqlalchemy import make_url, select
 from sqlalchemy.ext.asyncio import create_async_engine
 
 from queuety.store import tables
-from queuety.store.queries import runs
+from queuety.store.queries import history
 from queuety.store.statements import Query
 from tests.support.project import engine_for
 
@@ -41,9 +41,9 @@ def test_bytes_come_back_as_they_were_written(project, write):
     rows = [("run", number, f"[{number}]", content) for number, content in enumerate(ODD * 2)]
 
     def work(transaction):
-        transaction.write([(runs.add_entries, rows[: len(ODD)])])
+        transaction.write([(history.add_pages, rows[: len(ODD)])])
         for row in rows[len(ODD) :]:
-            transaction.write([(runs.add_entries, [row])])
+            transaction.write([(history.add_pages, [row])])
 
     write(database, project.db, work)
     assert database.read(lambda transaction: transaction.all(_stored)) == rows

@@ -74,7 +74,9 @@ def test_every_entry_of_a_rewound_run_agrees_with_state_at(site):
 def test_a_second_look_decodes_only_what_is_new(site, monkeypatch):
     debugger, run = Debugger(site.q.database), site.finish("spread", {"numbers": [1] * 50}).id
     decoded = []
-    monkeypatch.setattr(loading, "loads", lambda page, loads=loading.loads: note(loads(page)))
+    monkeypatch.setattr(
+        loading, "split_page", lambda page, split=loading.split_page: note(split(page))
+    )
 
     def note(entries):
         decoded.extend(entries)

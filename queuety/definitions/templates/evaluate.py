@@ -11,7 +11,7 @@ from queuety.definitions.templates.library import NOTHING, present
 from queuety.definitions.templates.syntax import parse
 from queuety.definitions.templates.text import renderer
 from queuety.definitions.templates.values import DEFAULT_FILTERS, Missing, value_of
-from queuety.errors import ExpressionError, NotJson
+from queuety.errors import ExpressionError, NotJson, ValueUnreadable
 from queuety.values import Json, printable, to_json
 
 
@@ -32,6 +32,8 @@ def evaluator(text: str, bare: bool, as_condition: bool = False) -> Evaluator:
             raise NotJson(f"In {_quoted(text)}, {error}.") from None
         except Missing as error:
             raise ExpressionError(printable(str(error)), error.names) from None
+        except ValueUnreadable:
+            raise
         except Exception as error:  # a filter may raise anything on a value of the wrong kind
             reason = printable(str(error)[:300].rstrip(".") or type(error).__name__)
             raise ExpressionError(f"{_quoted(text)} failed: {reason}.") from None

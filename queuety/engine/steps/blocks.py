@@ -3,12 +3,12 @@
 from typing import Any
 
 from queuety.definitions.steps import Repeat, Step, Steps, Switch
-from queuety.engine.frame import SKIPPED, Done, Failure, Frame, Move
-from queuety.engine.piles import Pile
-from queuety.engine.position import Strand
+from queuety.engine.frame import SKIPPED, Done, Failure, Frame, Move, Strand
 from queuety.engine.run import Run
 from queuety.engine.scope import holds
 from queuety.errors import LimitExceeded
+from queuety.records import frames
+from queuety.records.paged_list import PagedList
 from queuety.values import Json
 
 
@@ -21,10 +21,7 @@ class BlockFrame(Frame):
         raise Failure(error["type"], error["message"], error["step"], permanent=True)
 
 
-class StepsFrame(BlockFrame, tag="steps"):
-    index: int = 0
-    last: Json = None
-
+class StepsFrame(frames.Steps, BlockFrame, tag="steps"):
     def enter(self, run: Run, strand: Strand, step: Steps) -> Move:
         return step.steps[0] if step.steps else Done()
 
@@ -35,13 +32,11 @@ class StepsFrame(BlockFrame, tag="steps"):
         if self.index == len(step.steps):
             return Done(output)
         following = step.steps[self.index]
-        self.last = output if following.condition else None  # needed only if that is skipped
+        self.last = output if following.condition else None
         return following
 
 
-class SwitchFrame(BlockFrame, tag="switch"):
-    index: int = 0
-
+class SwitchFrame(frames.Switch, BlockFrame, tag="switch"):
     def enter(self, run: Run, strand: Strand, step: Switch) -> Move:
         return step.cases[self.index] if self.index < len(step.cases) else Done()
 
@@ -52,43 +47,44 @@ class SwitchFrame(BlockFrame, tag="switch"):
         return self.enter(run, strand, step)
 
 
-class RepeatFrame(BlockFrame, tag="repeat"):
-    outputs: Pile | None = None
-
+class RepeatFrame(frames.Repeat, BlockFrame, tag="repeat"):
     def enter(self, run: Run, strand: Strand, step: Repeat) -> Move:
-        self.outputs = Pile(str(self.ticket))
-        return self._next_pass(run, strand, step, self.outputs)
+        if step not in run.definition.unread_outputs:
+            self.outputs = PagedList(str(self.ticket))
+        return self._next_pass(run, strand, step)
 
     def resume(self, run: Run, strand: Strand, step: Repeat, output: Json) -> Move:
-        assert self.outputs is not None
-        self.outputs.append(run.parts, output)
-        return self._after_pass(run, strand, step, self.outputs)
+        self.passes += 1
+        if self.outputs is not None:
+            self.outputs.append(run.parts, output)
+        return self._after_pass(run, strand, step)
 
     def revive(self, run: Run, strand: Strand, step: Any) -> Move:
         """Test again the condition that failed, without repeating a pass."""
-        if self.names is None or self.outputs is None:  # it was its output that was refused
+        if self.names is None:  # the loop had ended, and it was its output that was refused
             return super().revive(run, strand, step)
         self.buried = None
-        had_passed = self.names["iteration"] < len(self.outputs)
-        return (self._after_pass if had_passed else self._next_pass)(
-            run, strand, step, self.outputs
-        )
+        had_passed = self.names["iteration"] < self.passes
+        return (self._after_pass if had_passed else self._next_pass)(run, strand, step)
 
     def release(self, run: Run, strand: Strand, step: Repeat) -> None:
         if self.outputs:
             self.outputs.clear(run.parts)
 
-    def _after_pass(self, run: Run, strand: Strand, step: Repeat, outputs: Pile) -> Move:
+    def _after_pass(self, run: Run, strand: Strand, step: Repeat) -> Move:
         if step.until and holds(run, strand, step.until):
-            return Done(list(outputs.read(run.parts)))
-        return self._next_pass(run, strand, step, outputs)
+            return self._done(run)
+        return self._next_pass(run, strand, step)
 
-    def _next_pass(self, run: Run, strand: Strand, step: Repeat, outputs: Pile) -> Move:
-        self.names = {"iteration": len(outputs)}
+    def _next_pass(self, run: Run, strand: Strand, step: Repeat) -> Move:
+        self.names = {"iteration": self.passes}
         if step.while_ and not holds(run, strand, step.while_):
-            return Done(list(outputs.read(run.parts)))
-        if len(outputs) >= step.max_iterations:
+            return self._done(run)
+        if self.passes >= step.max_iterations:
             raise LimitExceeded(
                 f"the loop would go on, and max_iterations is {step.max_iterations:,}"
             )
         return step.body
+
+    def _done(self, run: Run) -> Done:
+        return Done(None if self.outputs is None else list(self.outputs.read(run.parts)))

@@ -4,8 +4,12 @@ from zlib import crc32
 
 from queuety.definitions.steps import Call
 from queuety.engine import limits, undo
-from queuety.engine.frame import CANCELLED, Done, Failure, Frame, Move
-from queuety.engine.inputs import (
+from queuety.engine.frame import CANCELLED, Done, Failure, Frame, Move, Strand
+from queuety.engine.run import Run, Task
+from queuety.engine.scope import evaluate
+from queuety.errors import ExpressionError
+from queuety.records import frames
+from queuety.records.inputs import (
     Deferred,
     Dispatch,
     Event,
@@ -15,10 +19,6 @@ from queuety.engine.inputs import (
     Result,
     Succeeded,
 )
-from queuety.engine.position import Strand
-from queuety.engine.run import Run, Task
-from queuety.engine.scope import evaluate
-from queuety.errors import ExpressionError
 from queuety.times import iso
 from queuety.values import JsonObject
 
@@ -26,21 +26,8 @@ MAX_BACKOFF = 3600.0
 DEATHS_BEFORE_ALONE = 2
 
 
-class CallFrame(Frame, tag="call"):
+class CallFrame(frames.Call, Frame, tag="call"):
     raises_events = True
-
-    at: float = 0  # `now` for every attempt
-    due: float = 0  # of a later attempt
-    resting: bool = False  # until `due`
-    attempt: int = 1
-    forgiven: int = 0  # attempts made before the last `retry`
-    deaths: int = 0
-    was_lost: bool = False  # an attempt began, and never gave a result
-    group: str | None = None
-    missing: str | None = None  # why a worker could not import the handler
-    unsure: bool = False  # an attempt may have had its effect
-    queued: bool = False
-    suspended: bool = False
 
     def enter(self, run: Run, strand: Strand, step: Call) -> Move:
         if (group := step.policy.concurrency_group) is not None:
@@ -58,7 +45,7 @@ class CallFrame(Frame, tag="call"):
                 self.suspended = False
                 run.position.busy += 1
             run.tasks[self.ticket] = Task(
-                "retry" if self.resting else "call",
+                "retry" if self.in_backoff else "call",
                 strand.id,
                 self.ticket,
                 self.due or self.at,
@@ -70,12 +57,12 @@ class CallFrame(Frame, tag="call"):
         return None
 
     def wake(self, run: Run, strand: Strand, step: Call) -> Move:
-        self.resting = False
+        self.in_backoff = False
         return self.arm(run, strand, step)
 
     def expects(self, result: Result) -> bool:
         attempt = getattr(result, "attempt", self.attempt)
-        return self.queued and not self.resting and attempt == self.attempt
+        return self.queued and not self.in_backoff and attempt == self.attempt
 
     def receive(self, run: Run, strand: Strand, step: Call, result: Result) -> Move:
         match result:
@@ -85,7 +72,7 @@ class CallFrame(Frame, tag="call"):
                 return self._fail(run, strand, step, result)
             case Deferred():
                 self.missing = None
-                return self._rest(run, strand, step, result.delay)
+                return self._back_off(run, strand, step, result.delay)
             case Lost():
                 return self._lose(run, strand, step, result)
             case HandlerMissing():
@@ -98,14 +85,14 @@ class CallFrame(Frame, tag="call"):
             if not reads_state or machine.written_at <= (result.as_of or self.ticket):
                 machine.written_at = 0  # nothing that the guard saw has changed since
         self._set_queued(run, False)
-        if self.unsure:
+        if self.in_doubt:
             undo.withdraw(run, self.ticket)
         return Done(result.output, result)
 
     def _fail(self, run: Run, strand: Strand, step: Call, result: Failed) -> Move:
         self.missing = None
         if result.effect_unknown:
-            self._doubt(run, strand, step)
+            self._owe_in_doubt(run, strand, step)
         kind = result.error["type"]
         # Its `with` gives the same at each attempt, unless it reads the worker's environment.
         permanent = kind == ExpressionError.__name__ and not step.reads_name("env")
@@ -115,7 +102,7 @@ class CallFrame(Frame, tag="call"):
     def _lose(self, run: Run, strand: Strand, step: Call, result: Lost) -> Move:
         """A death costs an attempt only where the task ran alone, and so must be its cause."""
         self.was_lost = True
-        self._doubt(run, strand, step)
+        self._owe_in_doubt(run, strand, step)
         if result.cause == "died":
             self.deaths += 1
             if self.deaths > DEATHS_BEFORE_ALONE:
@@ -123,9 +110,9 @@ class CallFrame(Frame, tag="call"):
                 return self._retry(run, strand, step, Failure("WorkerDied", message))
         return self.arm(run, strand, step)
 
-    def _doubt(self, run: Run, strand: Strand, step: Call) -> None:
-        if not self.unsure and step.compensate:
-            self.unsure = True
+    def _owe_in_doubt(self, run: Run, strand: Strand, step: Call) -> None:
+        if not self.in_doubt and step.compensate:
+            self.in_doubt = True
             undo.register(run, undo.describe(run, strand, step, self.ticket))
 
     def _retry(
@@ -137,11 +124,11 @@ class CallFrame(Frame, tag="call"):
         permanent: bool = False,
         least_delay: float = 0,
     ) -> Move:
-        made = self.attempt - self.forgiven
+        made = self.attempt - self.earlier_attempts
         self.attempt += 1
         if permanent or made >= step.policy.max_attempts:
             raise error
-        return self._rest(run, strand, step, max(least_delay, self._backoff(run, step, made)))
+        return self._back_off(run, strand, step, max(least_delay, self._backoff(run, step, made)))
 
     def _backoff(self, run: Run, step: Call, made: int) -> float:
         backoff = step.policy.backoff
@@ -150,8 +137,8 @@ class CallFrame(Frame, tag="call"):
         jitter = 1 + crc32(f"{run.id}:{run.seq}".encode()) / 2**32 / 4
         return min(backoff * 2.0 ** min(made - 1, 64) * jitter, max(MAX_BACKOFF, backoff))
 
-    def _rest(self, run: Run, strand: Strand, step: Call, delay: float) -> Move:
-        self.due, self.resting = run.now + delay, delay > 0
+    def _back_off(self, run: Run, strand: Strand, step: Call, delay: float) -> Move:
+        self.due, self.in_backoff = run.now + delay, delay > 0
         return self.arm(run, strand, step)
 
     def bury(self, run: Run, error: JsonObject) -> None:
@@ -166,14 +153,14 @@ class CallFrame(Frame, tag="call"):
     def revive(self, run: Run, strand: Strand, step: Call) -> Move:
         if not self.at:
             return super().revive(run, strand, step)
-        self.buried, self.forgiven, self.due = None, self.attempt - 1, run.now
+        self.buried, self.earlier_attempts, self.due = None, self.attempt - 1, run.now
         self._set_queued(run, True)
         return self.arm(run, strand, step)
 
     def set_aside(self, run: Run, strand: Strand, step: Call) -> None:
         if self.queued:
             self.release(run, strand, step)
-            self.buried, self.resting = CANCELLED, False
+            self.buried, self.in_backoff = CANCELLED, False
 
     def release(self, run: Run, strand: Strand, step: Call) -> None:
         if not self.queued:
@@ -181,11 +168,11 @@ class CallFrame(Frame, tag="call"):
         self._set_queued(run, False)
         run.cancel_task(self.ticket)
         run.position.has_cancelled_calls = run.position.origin.awaited
-        if not self.unsure:
-            undo.keep_orphan(run, strand, step, self.ticket)
+        if not self.in_doubt:
+            undo.keep_provisional(run, strand, step, self.ticket)
 
     def describe(self, run: Run, step: Call) -> JsonObject | None:
-        kind = "retry" if self.resting else "task"
+        kind = "retry" if self.in_backoff else "task"
         return {
             "kind": kind,
             "task": self.ticket,
@@ -193,7 +180,7 @@ class CallFrame(Frame, tag="call"):
             "queue": step.policy.queue,
             "attempt": self.attempt,
             "group": self.group,
-            "until": iso(self.due) if self.resting else None,
+            "until": iso(self.due) if self.in_backoff else None,
             "reason": self.missing,
         }
 
@@ -206,7 +193,7 @@ def carry_out(run: Run, result: Succeeded) -> None:
     """What the handler asked of other runs, now that its result is accepted."""
     for effect in result.effects:
         if isinstance(effect, Dispatch):
-            run.world.start_prepared(run, effect)
+            run.services.start_prepared(run, effect)
         else:
             event = Event(effect.event, effect.payload, effect.key, effect.expect_state, run.id)
-            run.mail.append((effect.run, event))
+            run.outbox.append((effect.run, event))

@@ -1,20 +1,17 @@
-"""`catch` takes a failed step's place. If it ends in `fail`, `retry` gives that place back."""
+"""`catch` takes a failed step's machine. If it ends in `fail`, `retry` gives that place back."""
 
 from queuety.definitions.steps import Fail, Step, Steps, Switch
 from queuety.engine import aside
-from queuety.engine.piles import Pile
-from queuety.engine.position import Signal, Strand
+from queuety.engine.frame import Strand
 from queuety.engine.run import Run
 from queuety.engine.steps.blocks import BlockFrame
 from queuety.engine.steps.groups import GroupFrame, unwind
+from queuety.records import entries, frames, ids
+from queuety.records.paged_list import PagedList
 from queuety.values import JsonObject
 
 
-class CatchFrame(BlockFrame, tag="catch"):
-    caught: Pile | None = None  # the step that it has set aside
-    raised: Signal | None = None  # a machine's event, which one of the caught steps had named
-    permanent: bool = False  # going back to the caught step would only repeat the error
-
+class CatchFrame(frames.Catch, BlockFrame, tag="catch"):
     def release(self, run: Run, strand: Strand, step: Step) -> None:
         aside.discard(run, self.take_caught(run))
 
@@ -25,20 +22,20 @@ class CatchFrame(BlockFrame, tag="catch"):
 def take_over(run: Run, strand: Strand, depth: int, error: JsonObject, permanent: bool) -> None:
     """Put a `CatchFrame` in the place of the frame at `depth`, and cancel all that is above it."""
     failed = strand.frames[depth]
-    step = run.steps[failed.path]
-    catch = CatchFrame(failed.path, failed.ticket, {"error": error})
+    step = run.steps[failed.step]
+    catch = CatchFrame(failed.step, failed.ticket, {"error": error})
     machine = run.position.machine
     if machine and machine.raised and machine.raised.entry > failed.ticket:
         catch.raised, machine.raised = machine.raised, None
     if step.catch and step.rethrows:
-        catch.caught = Pile(f"{failed.ticket}:caught")
+        catch.caught = PagedList(f"{failed.ticket}:caught")
         catch.caught.extend(run.parts, aside.set_aside(run, strand, depth))
         catch.permanent = permanent and _only_fails(step.catch)
     else:
         unwind(run, strand, depth + 1)
         failed.release(run, strand, step)
     strand.frames[depth:] = [catch]
-    run.record("error_caught", of=failed.ticket, error=error)
+    run.record(entries.ErrorCaught(of=failed.ticket, error=error))
 
 
 def innermost(run: Run, strand: Strand) -> CatchFrame | None:
@@ -57,10 +54,12 @@ def go_back(run: Run, strand: Strand) -> list[Strand]:
         return []
     depth, catch = catches[-1]
     if not (
-        catch.caught and _is_spent(run, strand, catch) and run.world.may_record("catch_undone")
+        catch.caught
+        and _is_spent(run, strand, catch)
+        and run.services.may_record(entries.CatchUndone)
     ):
         return []
-    run.record("catch_undone", of=catch.ticket)
+    run.record(entries.CatchUndone(of=catch.ticket))
     unwind(run, strand, depth + 1)
     strand.frames.pop()
     if catch.raised and run.position.machine:
@@ -71,13 +70,17 @@ def go_back(run: Run, strand: Strand) -> list[Strand]:
 def _is_spent(run: Run, strand: Strand, catch: CatchFrame) -> bool:
     """Whether it has ended in `fail`, or was frozen before it began or on its way to a `fail`."""
     has_branches = isinstance(strand.frames[-1], GroupFrame)  # finding them costs a scan
-    strands = (strand, *run.strands_under(f"{strand.id}/")) if has_branches else (strand,)
+    strands = (
+        (strand, *run.strands_under(ids.descendant_prefix(strand.id)))
+        if has_branches
+        else (strand,)
+    )
     tops = (each.frames[-1] for each in strands if each.frames)
-    if failed := [run.steps[top.path] for top in tops if top.buried]:
+    if failed := [run.steps[top.step] for top in tops if top.buried]:
         return any(isinstance(step, Fail) for step in failed)
-    block = run.steps[catch.path].catch
+    block = run.steps[catch.step].catch
     assert block is not None
-    return strand.pending == block.path or block.always_fails
+    return strand.pending == block.id or block.always_fails
 
 
 def _only_fails(catch: Step) -> bool:

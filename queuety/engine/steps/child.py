@@ -2,33 +2,30 @@
 
 from queuety.definitions.steps import Child
 from queuety.engine import limits, undo
-from queuety.engine.frame import CANCELLED, Done, Move
-from queuety.engine.inputs import Abandon, Cancel, Resume, Retry, RunEnded, Suspend
-from queuety.engine.position import Strand, Watcher
+from queuety.engine.frame import CANCELLED, Done, Move, Strand
 from queuety.engine.run import Run
 from queuety.engine.scope import evaluate
 from queuety.engine.steps.runs import WatchingFrame, failure_of
+from queuety.records import entries, frames
+from queuety.records.inputs import Abandon, Cancel, Resume, Retry, RunEnded, Suspend
+from queuety.records.position import Watcher
 from queuety.values import JsonObject, loads
 
 # A part for each child that no step waits for any more, until none of its handlers executes.
 _DISMISSED = "dismissed:"
 
 
-class ChildFrame(WatchingFrame, tag="workflow"):
+class ChildFrame(frames.Child, WatchingFrame, tag="workflow"):
     raises_events = True
-
-    child: str | None = None
-    suspended: bool = False  # the child was told to start nothing more
-    following: bool = False  # the child is an earlier one, which may yet answer an earlier order
-    unsure: bool = False  # the child didn't complete, but all its steps succeeded and need undoing
-    stopping: bool = False  # the run waits for the child's answer to a `Cancel` or a `Suspend`
 
     def enter(self, run: Run, strand: Strand, step: Child) -> Move:
         payload = evaluate(run, strand, step.payload)
         limits.count_starts(run, 1)
         self.following = False
-        self.child = run.world.start(run, step.workflow, payload, None, self._watcher(run, strand))
-        run.record("run_started", of=self.ticket, run=self.child, name=step.workflow)
+        self.child = run.services.start(
+            run, step.workflow, payload, None, self._watcher(run, strand)
+        )
+        run.record(entries.RunStarted(of=self.ticket, run=self.child, name=step.workflow))
         return None
 
     def hear(self, run: Run, strand: Strand, step: Child, end: RunEnded) -> Move:
@@ -37,17 +34,17 @@ class ChildFrame(WatchingFrame, tag="workflow"):
         self._set_waiting(run)
         take_note(run, end)
         if end.status == "completed" or self._was_stopped_too_late(run, end):
-            if self.unsure:
+            if self.in_doubt:
                 undo.withdraw(run, self.ticket)
             self.child = self.buried = None
             run.position.permanent = False  # someone has mended the child
             return Done(end.output)
-        if end.took_effect and not self.unsure:
+        if end.took_effect and not self.in_doubt:
             self._owe_compensation(run, strand, step, end)
-        if self.buried or run.has_ended(end.strand):
+        if self.buried or run.is_over(end.strand):
             return None
         if self.following and end.may_restart:
-            run.position.rewatch = run.position.paused
+            run.position.must_watch_again = run.position.paused
             return None if run.is_frozen(strand.id) else self.arm(run, strand, step)
         raise failure_of(end, end.permanent)
 
@@ -59,12 +56,12 @@ class ChildFrame(WatchingFrame, tag="workflow"):
         """Go on with the child that it has, resumed or retried, or else with a new one."""
         self._set_waiting(run)
         forget_dismissed(run, self.ticket)
-        child = self.child if self.child and run.world.can_follow(run, self.child) else None
-        run.record("child_followed", of=self.ticket, run=child)
+        child = self.child if self.child and run.services.can_follow(run, self.child) else None
+        run.record(entries.ChildFollowed(of=self.ticket, run=child))
         if child is None:
             return self.enter(run, strand, step)
         self.following = True
-        run.mail += [(child, Resume(by=run.id)), (child, Retry(by=run.id))]
+        run.outbox += [(child, Resume(by=run.id)), (child, Retry(by=run.id))]
         self.watch(run, strand, child)
         return None
 
@@ -75,22 +72,22 @@ class ChildFrame(WatchingFrame, tag="workflow"):
     def suspend(self, run: Run, strand: Strand, awaited: bool = False) -> None:
         if self.child and not self.buried:
             watcher = self._watcher(run, strand) if awaited else None
-            run.mail.append((self.child, Suspend(by=run.id, watcher=watcher)))
+            run.outbox.append((self.child, Suspend(by=run.id, watcher=watcher)))
             self._set_waiting(run, suspended=True, stopping=awaited)
 
     def end_suspension(self, run: Run) -> None:
         if self.child and self.suspended:
-            run.mail.append((self.child, Resume(by=run.id)))
+            run.outbox.append((self.child, Resume(by=run.id)))
             self._set_waiting(run)
 
     def stop(self, run: Run, strand: Strand, awaited: bool) -> None:
         """Cancel the child. One that has failed stays so, unless this run is cancelled."""
         assert self.child is not None
         if self.buried and run.position.ending != "cancelled":
-            run.mail.append((self.child, Abandon(by=run.id)))
+            run.outbox.append((self.child, Abandon(by=run.id)))
             return
         watcher = self._watcher(run, strand) if awaited else None
-        run.mail.append((self.child, Cancel(by=run.id, watcher=watcher)))
+        run.outbox.append((self.child, Cancel(by=run.id, watcher=watcher)))
         self._set_waiting(run, stopping=awaited)
 
     def set_aside(self, run: Run, strand: Strand, step: Child) -> None:
@@ -101,28 +98,28 @@ class ChildFrame(WatchingFrame, tag="workflow"):
     def release(self, run: Run, strand: Strand, step: Child) -> None:
         self._set_waiting(run)
         if self.child and self.buried:
-            run.mail.append((self.child, Abandon(by=run.id)))
+            run.outbox.append((self.child, Abandon(by=run.id)))
         elif self.child:
             _dismiss(run, self.child, self._watcher(run, strand))
-            if not self.unsure:
-                undo.keep_orphan(run, strand, step, self.ticket)
+            if not self.in_doubt:
+                undo.keep_provisional(run, strand, step, self.ticket)
 
     def describe(self, run: Run, step: Child) -> JsonObject | None:
         return {"kind": "runs", "runs": [self.child]}
 
     def _was_stopped_too_late(self, run: Run, end: RunEnded) -> bool:
         """Whether the step succeeds after all. One that has already failed stays so."""
-        if end.status != "cancelled" or not end.took_effect or self.unsure:
+        if end.status != "cancelled" or not end.took_effect or self.in_doubt:
             return False
-        has_failed = self.buried and run.world.may_record("child_took_effect")
-        return run.has_ended(end.strand) and not has_failed
+        has_failed = self.buried and run.services.may_record(entries.ChildTookEffect)
+        return run.is_over(end.strand) and not has_failed
 
     def _owe_compensation(self, run: Run, strand: Strand, step: Child, end: RunEnded) -> None:
-        if run.world.may_record("child_took_effect"):
-            run.record("child_took_effect", of=self.ticket)
-            record = undo.describe(run, strand, step, self.ticket)
-            undo.register(run, record and undo.with_output(run, record, end.output))
-            self.unsure = record is not None
+        if run.services.may_record(entries.ChildTookEffect):
+            run.record(entries.ChildTookEffect(of=self.ticket))
+            owed = undo.describe(run, strand, step, self.ticket)
+            undo.register(run, owed and undo.with_output(run, owed, end.output))
+            self.in_doubt = owed is not None
 
     def _watcher(self, run: Run, strand: Strand) -> Watcher:
         return Watcher(run.id, strand.id, self.ticket)
@@ -143,7 +140,7 @@ def take_note(run: Run, end: RunEnded) -> None:
 
 def _dismiss(run: Run, child: str, watcher: Watcher) -> None:
     """Cancel a child that no step waits for any more. Cleanup still has to wait for its end."""
-    run.mail.append((child, Cancel(by=run.id, watcher=watcher if run.awaits_handlers else None)))
+    run.outbox.append((child, Cancel(by=run.id, watcher=watcher if run.awaits_handlers else None)))
     if run.awaits_handlers:
         _await_stop(run, child, watcher)
 

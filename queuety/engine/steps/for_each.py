@@ -4,24 +4,20 @@ from __future__ import annotations
 
 from queuety.definitions.steps import ForEach
 from queuety.engine import limits
-from queuety.engine.frame import Move
-from queuety.engine.piles import Pile
-from queuety.engine.position import Strand
+from queuety.engine.frame import Move, Strand
 from queuety.engine.run import Run
 from queuety.engine.scope import evaluate
-from queuety.engine.state import Layer
 from queuety.engine.steps.groups import GroupFrame, discard
 from queuety.errors import ExpressionError, LimitExceeded
+from queuety.records import frames, ids
+from queuety.records.paged_list import PagedList
+from queuety.records.state import Layer
 from queuety.values import Json, JsonObject
 
 WINDOW = 500  # items spawned in one turn
 
 
-class ForEachFrame(GroupFrame, tag="for_each"):
-    waiting: Pile | None = None  # the items that have no strand yet
-    spawning: bool = False  # its timer is set, to spawn the next window
-    again: list[str] = []  # items that failed, and wait for room to be retried
-
+class ForEachFrame(frames.ForEach, GroupFrame, tag="for_each"):
     def enter(self, run: Run, strand: Strand, step: ForEach) -> Move:
         items = evaluate(run, strand, step.items)
         if not isinstance(items, list):
@@ -35,16 +31,16 @@ class ForEachFrame(GroupFrame, tag="for_each"):
         certain = min(len(items), int(step.need)) if may_stop_early else len(items)
         limits.check_ahead(run, [step.body], times=certain)
         self.begin(run, strand, step, len(items))
-        self.waiting = Pile(f"{self.ticket}:items")
+        self.waiting = PagedList(f"{self.ticket}:items")
         self.waiting.extend(run.parts, items)
         return self.proceed(run, strand, step)
 
     def prefix(self, strand: Strand) -> str:
-        return f"{strand.id}/{self.ticket}#"
+        return ids.item_prefix(strand.id, self.ticket)
 
     def spawn(self, run: Run, strand: Strand, step: ForEach) -> None:
-        while self.again and self.live < (step.concurrency or self.total):
-            if child := run.find_strand(self.again.pop(0)):
+        while self.to_retry and self.live < (step.concurrency or self.total):
+            if child := run.find_strand(self.to_retry.pop(0)):
                 child.lost, self.live = False, self.live + 1
                 run.save(child)
                 run.position.runnable.append(child.id)
@@ -55,7 +51,7 @@ class ForEachFrame(GroupFrame, tag="for_each"):
         items = self.waiting.take_many(run.parts, min(room, WINDOW))
         for index, item in reversed(list(enumerate(items, first))):
             names = {step.item_name: item, "index": index}
-            run.spawn(Strand(f"{prefix}{index}", [], step.body.path, Layer(), names))
+            run.spawn(Strand(f"{prefix}{index}", [], step.body.id, Layer(), names))
         self.live += len(items)
         if room > WINDOW:
             self._set_spawning(run, True)
@@ -63,17 +59,17 @@ class ForEachFrame(GroupFrame, tag="for_each"):
 
     def join(self, run: Run, strand: Strand, step: ForEach, child: Strand, output: Json) -> Move:
         discard(run, child.layer)
-        if child.id in self.again:
-            self.again.remove(child.id)
+        if child.id in self.to_retry:
+            self.to_retry.remove(child.id)
             self.lost += 1
         return super().join(run, strand, step, child, output)
 
     def take_back(self, step: ForEach, child: Strand) -> None:
-        if child.id in self.again:
+        if child.id in self.to_retry:
             return
         if step.concurrency and child.frames[-1].buried:
-            self.doomed, self.lost = False, self.lost - 1
-            self.again.append(child.id)
+            self.unwinnable, self.lost = False, self.lost - 1
+            self.to_retry.append(child.id)
         else:
             super().take_back(step, child)
 

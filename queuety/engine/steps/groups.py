@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from queuety.definitions.steps import ForEach, Parallel
-from queuety.engine.frame import SKIPPED, Done, Failure, Frame, Move
-from queuety.engine.piles import Pile
-from queuety.engine.position import Strand
+from queuety.engine.frame import SKIPPED, Done, Failure, Frame, Move, Strand
 from queuety.engine.run import Run
-from queuety.engine.scope import check_size, own_layer
-from queuety.engine.state import Layer
+from queuety.engine.scope import own_layer
 from queuety.engine.steps.blocks import BlockFrame
+from queuety.engine.writes import check_size
+from queuety.records import entries, frames, ids
+from queuety.records.paged_list import PagedList
+from queuety.records.state import Layer
 from queuety.values import Json, JsonObject
 
 NEED_NOT_MET = "NeedNotMet"
@@ -34,34 +35,23 @@ def unwind(run: Run, strand: Strand, depth: int) -> None:
     """Cancel the steps on a strand, down to `depth` frames."""
     while len(strand.frames) > depth:
         frame = strand.frames[-1]
-        frame.release(run, strand, run.steps[frame.path])
+        frame.release(run, strand, run.steps[frame.step])
         if frame.ticket and not frame.buried:
-            run.record("step_cancelled", of=frame.ticket)
+            run.record(entries.StepCancelled(of=frame.ticket))
         strand.frames.pop()
     strand.pending = None
 
 
 def discard(run: Run, layer: Layer | None, live: Layer | None = None) -> None:
-    """Drop a layer's shelves, unless a compensation or a retried group might still read them."""
-    if layer and layer.shelves and not (run.definition.cleans_up or run.definition.rethrows):
-        layer.discard(run.parts, keep=live.shelves if live else ())
+    """Drop a layer's segments, unless a compensation or a retried group might still read them."""
+    if layer and layer.segments and not (run.definition.cleans_up or run.definition.rethrows):
+        layer.discard(run.parts, keep=live.segments if live else ())
 
 
-class GroupFrame(BlockFrame):
-    base: Layer | None = None  # the strand's writes when the group began
-    outputs: Pile | None = None  # of [index, output]
-    output_bytes: int = 0
-    total: int = 0
-    need: int = 0
-    racing: bool = False
-    live: int = 0
-    skipped: int = 0
-    lost: int = 0
-    doomed: bool = False  # a child's failure has put its need out of reach, and failed it
-
+class GroupFrame(frames.Group, BlockFrame):
     def begin(self, run: Run, strand: Strand, step: Parallel | ForEach, total: int) -> None:
         self.base = own_layer(run, strand).snapshot()
-        self.outputs = Pile(str(self.ticket))
+        self.outputs = PagedList(str(self.ticket))
         self.total = total
         self.need, self.racing = (total, False) if step.need == "all" else (step.need, True)
 
@@ -77,7 +67,7 @@ class GroupFrame(BlockFrame):
             for index, output in self.outputs.read(run.parts):
                 outputs[index] = output
             return Done(outputs)
-        if (possible := self.possible(step)) < self.need and not self.doomed:
+        if (possible := self.possible(step)) < self.need and not self.unwinnable:
             raise need_not_met(self.need, possible, permanent=not self.lost)
         if not run.is_frozen(strand.id):
             self.spawn(run, strand, step)
@@ -97,7 +87,7 @@ class GroupFrame(BlockFrame):
         if output is SKIPPED and self.racing:
             self.skipped += 1
         else:
-            pair = [child.index, None if output is SKIPPED else output]
+            pair = [ids.index_of(child.id), None if output is SKIPPED else output]
             self.output_bytes += self.outputs.append(run.parts, pair) - len(f"[{pair[0]}]")
         if self.buried:
             return None
@@ -111,16 +101,18 @@ class GroupFrame(BlockFrame):
         if not child.lost:
             self.count_lost(child, 1)
             run.save(child)
-        self.doomed = self.possible(step) < self.need
-        return not self.doomed
+        self.unwinnable = self.possible(step) < self.need
+        return not self.unwinnable
 
     def take_back(self, step: Any, child: Strand) -> None:
         """On `retry`, a child that had failed is in the race again."""
-        self.doomed = False
+        self.unwinnable = False
         self.count_lost(child, -1)
 
     def revive(self, run: Run, strand: Strand, step: Any) -> Move:
-        if self.outputs is None and run.world.may_record("step_started"):  # it had not begun
+        if self.outputs is None and run.services.may_record(
+            entries.StepStarted
+        ):  # it had not begun
             return Frame.revive(self, run, strand, step)
         if not self.buried or self.buried["type"] != NEED_NOT_MET:
             return super().revive(run, strand, step)

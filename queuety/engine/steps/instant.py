@@ -1,13 +1,16 @@
-"""Steps that finish as they are entered: `set`, `unset`, `stop` and `fail`."""
+"""Steps that finish as they are entered: `set`, `append`, `unset`, `stop` and `fail`."""
 
-from queuety.definitions.steps import Fail, Set, Stop, Unset
-from queuety.engine.frame import Done, Failure, Frame, Move
-from queuety.engine.position import Strand
-from queuety.engine.run import Run, StrandEnd
-from queuety.engine.scope import evaluate, write
+from queuety.definitions.steps import Append, Fail, Set, Stop, Unset
+from queuety.engine import writes
+from queuety.engine.frame import Done, Failure, Frame, Move, Strand
+from queuety.engine.run import Run
+from queuety.engine.scope import evaluate
 from queuety.engine.steps.catch import CatchFrame
 from queuety.engine.steps.groups import unwind
 from queuety.engine.steps.parallel import ParallelFrame
+from queuety.records import entries
+from queuety.records.position import StrandEnd
+from queuety.records.state import Delta
 
 
 class SetFrame(Frame, tag="set"):
@@ -17,17 +20,22 @@ class SetFrame(Frame, tag="set"):
         return Done(evaluate(run, strand, step.values))
 
 
+class AppendFrame(Frame, tag="append"):
+    def enter(self, run: Run, strand: Strand, step: Append) -> Move:
+        return Done(appended=evaluate(run, strand, step.values))
+
+
 class UnsetFrame(Frame, tag="unset"):
     def enter(self, run: Run, strand: Strand, step: Unset) -> Move:
-        write(run, strand, {}, step.keys)
-        run.record("keys_unset", of=self.ticket, strand=strand.id, keys=step.keys)
+        writes.apply(run, strand, Delta(dropped=step.keys))
+        run.record(entries.KeysUnset(of=self.ticket, strand=strand.id, keys=step.keys))
         return Done()
 
 
 class StopFrame(Frame, tag="stop"):
     def enter(self, run: Run, strand: Strand, step: Stop) -> Move:
         strand.frames.pop()
-        run.record("step_completed", of=self.ticket)
+        run.record(entries.StepCompleted(of=self.ticket))
         # The branch that stops the run counts as finished, so its writes are kept.
         while parent := run.parent_of(strand):
             if isinstance(group := parent.frames[-1], ParallelFrame):
@@ -49,10 +57,10 @@ class FailFrame(Frame, tag="fail"):
         )
 
     def revive(self, run: Run, strand: Strand, step: Fail) -> Move:
-        """Test its `if` again. 0.1.0 set nothing aside for a `catch`, so that step starts over."""
+        """Test its `if` again. In format 0001 a `catch` kept no frames, so its step starts over."""
         for depth, frame in reversed(list(enumerate(strand.frames))):
-            if isinstance(frame, CatchFrame) and not run.steps[frame.path].children():
+            if isinstance(frame, CatchFrame) and not run.steps[frame.step].children():
                 unwind(run, strand, depth)
-                return run.steps[frame.path]
+                return run.steps[frame.step]
         strand.frames.pop()
         return step

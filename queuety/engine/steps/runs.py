@@ -6,15 +6,16 @@ from typing import Any
 
 from queuety.definitions.steps import Send, Start, WaitForRuns
 from queuety.engine import limits
-from queuety.engine.frame import Done, Failure, Frame, Move
-from queuety.engine.inputs import Event, RunEnded, Watch
-from queuety.engine.piles import Pile
-from queuety.engine.position import Strand, Watcher
+from queuety.engine.frame import Done, Failure, Frame, Move, Strand
 from queuety.engine.run import Run
 from queuety.engine.scope import evaluate
 from queuety.engine.steps.groups import need_not_met
 from queuety.engine.steps.waits import TimedFrame
 from queuety.errors import ExpressionError
+from queuety.records import entries, frames
+from queuety.records.inputs import Event, RunEnded, Watch
+from queuety.records.paged_list import PagedList
+from queuety.records.position import Watcher
 from queuety.values import JsonObject
 
 _SHOWN = 20  # of the runs that a step awaits
@@ -25,23 +26,25 @@ class StartFrame(Frame, tag="start"):
         payload = evaluate(run, strand, step.payload)
         key = None if step.key is None else evaluate(run, strand, step.key)
         limits.count_starts(run, 1)
-        id = run.world.start(run, step.definition, payload, None if key is None else str(key), None)
-        run.record("run_started", of=self.ticket, run=id, name=step.definition)
+        id = run.services.start(
+            run, step.definition, payload, None if key is None else str(key), None
+        )
+        run.record(entries.RunStarted(of=self.ticket, run=id, name=step.definition))
         return Done(id)
 
 
 class SendFrame(Frame, tag="send"):
     def enter(self, run: Run, strand: Strand, step: Send) -> Move:
         event, payload = str(evaluate(run, strand, step.event)), evaluate(run, strand, step.payload)
-        id = run.world.recipient(str(evaluate(run, strand, step.target)), event, payload)
-        run.record("event_sent", of=self.ticket, run=id, event=event)
-        run.mail.append((id, Event(event, payload, sender=run.id)))
+        id = run.services.recipient(str(evaluate(run, strand, step.target)), event, payload)
+        run.record(entries.EventSent(of=self.ticket, run=id, event=event))
+        run.outbox.append((id, Event(event, payload, sender=run.id)))
         return Done()
 
 
 class WatchingFrame(TimedFrame):
     def watch(self, run: Run, strand: Strand, id: str) -> None:
-        run.mail.append((id, Watch(Watcher(run.id, strand.id, self.ticket))))
+        run.outbox.append((id, Watch(Watcher(run.id, strand.id, self.ticket))))
 
     def hear(self, run: Run, strand: Strand, step: Any, end: RunEnded) -> Move:
         """A run that it watches has ended."""
@@ -54,23 +57,14 @@ def failure_of(end: RunEnded, permanent: bool = False) -> Failure:
     return Failure(end.error["type"], end.error["message"], permanent=permanent)
 
 
-class WaitForRunsFrame(WatchingFrame, tag="wait_for_runs"):
-    """Each run that it still awaits has a part, which holds that run's places in the list."""
-
-    ids: Pile | None = None
-    outputs: Pile | None = None  # of [places, output]
-    total: int = 0
-    need: int = 0
-    completed: int = 0
-    failed: int = 0
-
+class WaitForRunsFrame(frames.WaitForRuns, WatchingFrame, tag="wait_for_runs"):
     def enter(self, run: Run, strand: Strand, step: WaitForRuns) -> Move:
         targets = evaluate(run, strand, step.runs)
         targets = [targets] if isinstance(targets, str) else targets
         if not isinstance(targets, list) or not all(isinstance(each, str) for each in targets):
             raise ExpressionError(f"wait_for_runs needs run ids, and got {targets!r:.80}")
-        ids = run.world.existing(targets)
-        run.record("runs_awaited", of=self.ticket, run=ids)
+        ids = run.services.existing(targets)
+        run.record(entries.RunsAwaited(of=self.ticket, run=ids))
         self.total, self.need = len(ids), len(ids) if step.need == "all" else step.need
         if not ids:
             return Done([])
@@ -80,7 +74,7 @@ class WaitForRunsFrame(WatchingFrame, tag="wait_for_runs"):
         places: dict[str, list[int]] = {}
         for index, id in enumerate(ids):
             places.setdefault(id, []).append(index)
-        self.ids, self.outputs = Pile(f"{self.ticket}:ids"), Pile(str(self.ticket))
+        self.ids, self.outputs = PagedList(f"{self.ticket}:ids"), PagedList(str(self.ticket))
         for id, indexes in places.items():
             self.ids.append(run.parts, id)
             run.parts.add(self._key(id), indexes)
@@ -95,7 +89,7 @@ class WaitForRunsFrame(WatchingFrame, tag="wait_for_runs"):
     def hear(self, run: Run, strand: Strand, step: WaitForRuns, end: RunEnded) -> Move:
         if self.buried or not (places := run.parts.find(self._key(end.run))):
             return None
-        if end.status != "completed" and run.has_ended(end.strand):
+        if end.status != "completed" and run.is_over(end.strand):
             return None  # a retry asks again
         run.parts.drop(self._key(end.run))
         if end.status != "completed":
@@ -119,8 +113,8 @@ class WaitForRunsFrame(WatchingFrame, tag="wait_for_runs"):
         super().release(run, strand, step)
         for id in self._ids(run) if self.completed + self.failed < self.total else ():
             run.parts.drop(self._key(id))
-        for pile in filter(None, (self.ids, self.outputs)):
-            pile.clear(run.parts)
+        for paged in filter(None, (self.ids, self.outputs)):
+            paged.clear(run.parts)
 
     def describe(self, run: Run, step: WaitForRuns) -> JsonObject | None:
         awaited = [id for id in islice(self._ids(run), _SHOWN) if run.parts.find(self._key(id))]

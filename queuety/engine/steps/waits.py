@@ -5,18 +5,16 @@ from typing import Any
 from queuety.definitions.expressions import Expression
 from queuety.definitions.steps import Delay, WaitFor
 from queuety.engine import inbox
-from queuety.engine.frame import Done, Failure, Frame, Move
-from queuety.engine.position import Strand
+from queuety.engine.frame import Done, Failure, Frame, Move, Strand
 from queuety.engine.run import Run
 from queuety.engine.scope import evaluate, holds
 from queuety.errors import ExpressionError, StepError
+from queuety.records import entries, frames
 from queuety.times import due_time, iso
 from queuety.values import Json, JsonObject
 
 
-class TimedFrame(Frame):
-    due: float | None = None
-
+class TimedFrame(frames.Timed, Frame):
     def set_due(self, run: Run, strand: Strand, delay: Expression | None) -> None:
         if delay is not None:
             self.due = due_time(evaluate(run, strand, delay), run.now)
@@ -57,9 +55,7 @@ class DelayFrame(TimedFrame, tag="delay"):
         return {"kind": "delay", "until": self.until()}
 
 
-class WaitForFrame(TimedFrame, tag="wait_for"):
-    taken: JsonObject = {}
-
+class WaitForFrame(frames.WaitFor, TimedFrame, tag="wait_for"):
     def enter(self, run: Run, strand: Strand, step: WaitFor) -> Move:
         self.set_due(run, strand, step.timeout)
         return self.take_held(run, strand, step)
@@ -75,9 +71,9 @@ class WaitForFrame(TimedFrame, tag="wait_for"):
     def revive(self, run: Run, strand: Strand, step: WaitFor) -> Move:
         """A wait for several events that ran out of time keeps those that it had taken."""
         timed_out = self.buried is not None and self.buried["type"] == "Timeout"
-        if not (timed_out and self.taken and run.world.may_record("events_kept")):
+        if not (timed_out and self.taken and run.services.may_record(entries.EventsKept)):
             return super().revive(run, strand, step)
-        run.record("events_kept", of=self.ticket, events=list(self.taken))
+        run.record(entries.EventsKept(of=self.ticket, events=list(self.taken)))
         self.buried = None
         return self.enter(run, strand, step)
 
@@ -100,7 +96,7 @@ class WaitForFrame(TimedFrame, tag="wait_for"):
             at_fault = error.names if isinstance(error, ExpressionError) else None
             if "event_payload" not in (at_fault or step.match.names):
                 raise
-            run.record("match_failed", of=self.ticket, event=event, reason=str(error))
+            run.record(entries.MatchFailed(of=self.ticket, event=event, reason=str(error)))
             return False
 
     def take_held(self, run: Run, strand: Strand, step: WaitFor) -> Move:
@@ -121,7 +117,7 @@ class WaitForFrame(TimedFrame, tag="wait_for"):
         return None
 
     def take(self, run: Run, step: WaitFor, entry: int, event: str, payload: Json) -> Move:
-        run.record("event_taken", of=entry, event=event, step=step.name)
+        run.record(entries.EventTaken(of=entry, event=event, step=step.name))
         if not step.listed:
             return Done(payload)
         self.taken[event] = payload

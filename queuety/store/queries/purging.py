@@ -9,7 +9,6 @@ from queuety.store.queries.tasks import of_listed_runs, of_run
 from queuety.store.statements import Among, Query, fixed, returns
 from queuety.store.tables import (
     artifacts,
-    checkpoints,
     idempotency_keys,
     notes,
     outbox,
@@ -90,10 +89,7 @@ def _by_range(table: Table) -> Query[Any]:
 
 
 drop_everything = (
-    *(
-        _by_column(table, "run_id")
-        for table in (timeline, checkpoints, values, notes, artifacts, outbox)
-    ),
+    *(_by_column(table, "run_id") for table in (timeline, values, notes, artifacts, outbox)),
     *(_by_range(table) for table in (parts, tasks)),
     _by_column(runs, "id"),
 )

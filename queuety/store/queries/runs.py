@@ -1,4 +1,4 @@
-"""Runs, with their parts, timelines, idempotency keys and messages."""
+"""Runs, with their parts, idempotency keys and messages."""
 
 from functools import cache
 from typing import Any, NamedTuple
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import bindparam, delete, exists, func, select, true, union_all
 
 from queuety.store.statements import Among, Drop, Id, Put, Query, fixed, gathered, listed, returns
-from queuety.store.tables import definitions, idempotency_keys, outbox, parts, runs, timeline
+from queuety.store.tables import definitions, idempotency_keys, outbox, parts, runs
 
 LIVE = ("running", "waiting", "paused")
 ENDED = ("completed", "failed", "cancelled")
@@ -38,13 +38,6 @@ class WholeRun(NamedTuple):
     parent_id: str | None
     key_digest: str | None
     finished_at: float | None
-
-
-class TimelinePage(NamedTuple):
-    run_id: str
-    last_entry: int
-    entries: str
-    restore_points: bytes | None
 
 
 class RunRow(NamedTuple):
@@ -84,10 +77,6 @@ class MessageRow(NamedTuple):
     body: str
 
 
-class Entries(NamedTuple):
-    entries: str
-
-
 class Count(NamedTuple):
     key: str  # the value that the rows were grouped by
     total: int
@@ -102,7 +91,6 @@ change_status = Put(
 )
 put_parts = Put(parts, ("id", "content"), replace=("content",))
 drop_parts = Drop(parts)
-add_entries = Put(timeline, TimelinePage._fields)
 add_messages = Put(outbox, ("run_id", "body"))
 reserve_keys = Put(idempotency_keys, ("digest", "run_id"), keep=True)
 
@@ -190,18 +178,6 @@ def count_posted_events() -> Any:
     is_event = func.substr(outbox.c.body, fixed(1), fixed(len(start))) == fixed(start)
     posted = select(outbox.c.run_id, func.count()).where(Among(outbox.c.run_id, "ids"), is_event)
     return posted.group_by(outbox.c.run_id)
-
-
-@returns(Entries)
-def entries() -> Any:
-    """The pages of a timeline that go past an entry."""
-    later = (timeline.c.run_id == bindparam("id")) & (timeline.c.last_entry > bindparam("after"))
-    return (
-        select(timeline.c.entries)
-        .where(later)
-        .order_by(timeline.c.last_entry)
-        .limit(bindparam("pages"))
-    )
 
 
 @cache

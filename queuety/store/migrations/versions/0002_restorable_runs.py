@@ -37,12 +37,6 @@ def upgrade() -> None:
     _rename()
     op.add_column("queuety_timeline", sa.Column("restore_points", sa.LargeBinary))
     op.create_table(
-        "queuety_checkpoints",
-        sa.Column("run_id", Key, primary_key=True),
-        sa.Column("entry", sa.BigInteger, primary_key=True, autoincrement=False),
-        sa.Column("content", sa.LargeBinary, nullable=False),
-    )
-    op.create_table(
         "queuety_values",
         sa.Column("run_id", Key, primary_key=True),
         sa.Column("id", Key, primary_key=True),

@@ -1,17 +1,19 @@
-"""What a run may ask of other runs during a turn: the engine's `World`."""
+"""What a run may ask of other runs during a turn: the engine's `Services`."""
 
 from collections import ChainMap
 from collections.abc import Callable, Sequence
 from typing import cast
 
 from queuety.definitions.model import Definition
-from queuety.engine import lifecycle
+from queuety.engine import relatives
 from queuety.engine.drive import new_run
 from queuety.engine.events import check_event
-from queuety.engine.inputs import Dispatch, Started, Watch
-from queuety.engine.position import Origin, Signal, Watcher
 from queuety.engine.run import Run
 from queuety.errors import EventRefused, LimitExceeded, NotFound
+from queuety.records.entries import Entry
+from queuety.records.inputs import Dispatch, Started, Watch
+from queuety.records.position import Origin, Watcher
+from queuety.records.signals import Signal
 from queuety.store.queries import runs as queries
 from queuety.store.transaction import Transaction
 from queuety.turn import catalog
@@ -28,10 +30,10 @@ class KeyTaken(Exception):
     """Another run has won the key of one that a handler dispatched, since the handler asked."""
 
 
-class World(Reader):
+class Services(Reader):
     def __init__(self, transaction: Transaction) -> None:
         super().__init__(transaction)
-        self.runs: dict[str, Run] = {}  # locked or created
+        self.runs: dict[str, Run] = {}  # those that this turn has locked or created
         self.now = transaction.now()
         # The run and the entry of the event whose sender waits for what this turn decides.
         self.awaited_event: tuple[str, int] | None = None
@@ -41,9 +43,11 @@ class World(Reader):
         self._current: dict[str, Definition] = {}
 
     def adopt(self, run: Run, stored_status: str | None) -> None:
+        """Make the run part of this turn. One that has no row yet has no `stored_status`."""
         self.runs[run.id] = run
         self._stored_status[run.id] = stored_status
-        run.parts.source = None if stored_status is None else self
+        if stored_status is not None:
+            run.source = self
 
     def reserve_keys(self, definition: Definition, origins: Sequence[Origin]) -> list[str]:
         digests = {o.id: key_digest(definition.name, o.key) for o in origins if o.key is not None}
@@ -62,18 +66,18 @@ class World(Reader):
     def start(
         self, parent: Run, name: str, payload: Json, key: str | None, watcher: Watcher | None
     ) -> str:
-        definition = self._definition(name, parent.position.origin)
+        definition = self._definition(name, parent.origin)
         payload, key = admit(definition, payload, key, f"the payload for {name}: with")
         origin = self._child_origin(parent, new_run_id(self.now), key)
         if watcher:
-            origin.depth, origin.awaited = parent.position.origin.depth + 1, parent.awaits_handlers
+            origin.depth, origin.awaited = parent.origin.depth + 1, parent.awaits_handlers
             if origin.depth > MAX_CHILD_DEPTH:
                 raise LimitExceeded(f"child workflows can nest {MAX_CHILD_DEPTH} deep, and no more")
         (id,) = self.reserve_keys(definition, [origin])
         if id == origin.id:
             self._start_child(definition, Started(origin, payload, watcher=watcher))
         elif watcher:
-            parent.mail.append((id, Watch(watcher)))
+            parent.outbox.append((id, Watch(watcher)))
         return id
 
     def start_prepared(self, parent: Run, dispatch: Dispatch) -> None:
@@ -106,28 +110,20 @@ class World(Reader):
                 raise no_such_run(target)
         return ids
 
-    def dry_run(self, attempt: Callable[["World"], JsonObject | None]) -> JsonObject | None:
-        return attempt(_DryWorld(self))
+    def dry_run(self, attempt: Callable[["Services"], JsonObject | None]) -> JsonObject | None:
+        return attempt(_DryServices(self))
 
     def can_follow(self, parent: Run, child_id: str) -> bool:
         if (child := self.runs.get(child_id)) is None:
             if (row := self.transaction.first(queries.load, ids=[child_id])) is None:
                 return False
             child = self.decode(row)
-        position = child.position
-        if position.ending == "completed":
-            return True
-        if position.origin.parent_id != parent.id:
-            return False
-        if position.ending == "cancelled" and not position.stopped_by_parent:
-            return False
-        # A new child has to wait until this one's steps are undone.
-        return position.phase != "ended" or bool(position.undo_failed) or lifecycle.can_go_on(child)
+        return relatives.can_be_followed(child, parent.id)
 
     def is_sender_waiting(self, run: Run, signal: Signal) -> bool:
         return self.awaited_event == (run.id, signal.entry)
 
-    def may_record(self, kind: str) -> bool:
+    def may_record(self, kind: type[Entry]) -> bool:
         return True
 
     def _exists(self, id: str) -> bool:
@@ -141,7 +137,7 @@ class World(Reader):
         return self._current[name]
 
     def _child_origin(self, parent: Run, id: str, key: str | None) -> Origin:
-        origin = parent.position.origin
+        origin = parent.origin
         return Origin(id, self.now, key, parent.id, priority=origin.priority, pins=origin.pins)
 
     def _start_child(self, definition: Definition, start: Started) -> None:
@@ -151,10 +147,10 @@ class World(Reader):
         self._unstarted.append((self._create(definition, start), start))
 
 
-class _DryWorld(World):
+class _DryServices(Services):
     """Checks the runs that are started, and knows them afterwards, but stores none."""
 
-    def __init__(self, real: World) -> None:
+    def __init__(self, real: Services) -> None:
         Reader.__init__(self, real.transaction)
         self.now, self._current, self._stored_status = real.now, real._current, {}
         self.runs = cast(dict[str, Run], ChainMap({}, real.runs))

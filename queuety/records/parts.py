@@ -1,13 +1,31 @@
-"""The pieces of a run that are stored apart from it, and read only when they are needed."""
+"""Parts: what is stored apart from a run's row, and read only when it is needed.
+
+A part's key starts with its kind:
+
+| key | holds |
+|---|---|
+| `strand:ID` | the strand of an item, or of a branch inside one |
+| `page:LIST:NUMBER` | a full page of a `PagedList` |
+| `segment:...` | older writes of a `Layer` |
+| `event-key:DIGEST` | the entry of the event that used an event key |
+| `kept:ENTRY` | that a rewind has delivered again the event that first came at this entry |
+| `awaited:TICKET:RUN` | the places that a run has in the list of a `wait_for_runs` |
+| `dismissed:TICKET` | a cancelled child that no step waits for, until its handlers have stopped |
+| `provisional:TICKET` | the `Compensation` of a cancelled step, in case it succeeds after all |
+| `late:TICKET` | the output of a step that succeeded after it was set aside |
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol
+
+from msgspec import Raw
 
 from queuety.values import loads
 
 INLINE_BYTES = 4096  # what outgrows this moves from the run's row to a part
 MOST_CACHED = 5000
-SHELF = "shelf:"
+SEGMENT = "segment:"
+STRAND = "strand:"
 
 
 class PartSource(Protocol):
@@ -23,14 +41,15 @@ class PartMissing(Exception):
 
 
 class Parts:
-    __slots__ = ("changed", "loaded", "run_id", "source", "unstored")
+    __slots__ = ("changed", "loaded", "run_id", "source", "unrecorded", "unstored")
 
     def __init__(self, run_id: str, source: PartSource | None) -> None:
         self.run_id = run_id
         self.source = source  # None while nothing is stored
         self.loaded: dict[str, Any] = {}
-        self.changed: dict[str, Any] = {}  # None drops the part
-        self.unstored: set[str] = set()
+        self.changed: dict[str, Any] = {}  # since they were last written; None drops the part
+        self.unrecorded: dict[str, Any] = {}  # likewise, since the last restore point
+        self.unstored: set[str] = set()  # the changed ones that have no row
 
     def find(self, key: str, decode: Callable[[str], Any] = loads) -> Any:
         if key not in self.loaded and self.source:
@@ -51,7 +70,7 @@ class Parts:
         return [value for key, value in found if value is not None and key.startswith(prefix)]
 
     def walk(self, prefix: str, decode: Callable[[str], Any]) -> Iterator[Any]:
-        """Like `scan`, shorter keys first, but it reads little more than is taken from it."""
+        """The parts under a prefix, shorter keys first. They are read as they are asked for."""
         stored = self.source.list_parts(self.run_id, prefix) if self.source else ()
         keys = {*stored, *(key for key in self.loaded if key.startswith(prefix))}
         ordered, done = sorted(sorted(keys), key=len), 0
@@ -69,7 +88,7 @@ class Parts:
         self.put(key, value)
 
     def put(self, key: str, value: object) -> None:
-        self.loaded[key] = self.changed[key] = value
+        self.loaded[key] = self.changed[key] = self.unrecorded[key] = value
 
     def drop(self, key: str) -> None:
         self.put(key, None)
@@ -77,8 +96,19 @@ class Parts:
             self.unstored.remove(key)
             del self.changed[key], self.loaded[key]
 
+    def take_unrecorded(self) -> dict[str, Any]:
+        if taken := self.unrecorded:
+            self.unrecorded = {}
+        return taken
+
+    def everything(self) -> dict[str, Any]:
+        """All parts, of which those that aren't loaded stay undecoded."""
+        stored = self.source.scan_parts(self.run_id, "") if self.source else ()
+        found = {key: Raw(text) for key, text in stored} | self.loaded
+        return {key: value for key, value in found.items() if value is not None}
+
     def stored(self) -> None:
-        """The changes are written."""
+        """Call it once the changes are written."""
         for key, value in self.changed.items():
             if value is None:
                 del self.loaded[key]
@@ -87,5 +117,5 @@ class Parts:
             self.loaded = self.unchanging()
 
     def unchanging(self) -> dict[str, Any]:
-        """The parts that are good for any later version of the run."""
-        return {key: value for key, value in self.loaded.items() if key.startswith(SHELF)}
+        """The loaded parts that never change, and so are still right after others' turns."""
+        return {key: value for key, value in self.loaded.items() if key.startswith(SEGMENT)}

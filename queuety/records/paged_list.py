@@ -4,17 +4,17 @@ from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 
-from queuety.engine.parts import INLINE_BYTES, Parts
+from queuety.records.parts import INLINE_BYTES, Parts
 from queuety.values import Json, encode
 
 
-class Pile(Struct, omit_defaults=True):
-    key: str
+class PagedList(Struct, omit_defaults=True):
+    key: str  # unique in its run; the keys of its pages are made from this
     count: int = 0
     first: int = 0  # the pages stored apart are range(first, end)
     end: int = 0
-    loose: list[Json] = []
-    loose_bytes: int = 0
+    tail: list[Json] = []  # the newest values, which don't fill a page yet
+    tail_bytes: int = 0
 
     def __len__(self) -> int:
         return self.count
@@ -22,13 +22,13 @@ class Pile(Struct, omit_defaults=True):
     def append(self, parts: Parts, value: Json) -> int:
         """Returns the value's size."""
         size = len(encode(value))
-        self.loose.append(value)
+        self.tail.append(value)
         self.count += 1
-        self.loose_bytes += size
-        if self.loose_bytes > INLINE_BYTES:
-            parts.put(self._page_key(self.end), self.loose)
+        self.tail_bytes += size
+        if self.tail_bytes > INLINE_BYTES:
+            parts.put(self._page_key(self.end), self.tail)
             self.end += 1
-            self.loose, self.loose_bytes = [], 0
+            self.tail, self.tail_bytes = [], 0
         return size
 
     def extend(self, parts: Parts, values: list[Json]) -> None:
@@ -68,12 +68,12 @@ class Pile(Struct, omit_defaults=True):
     def clear(self, parts: Parts) -> None:
         for number in range(self.first, self.end):
             parts.drop(self._page_key(number))
-        self.count = self.first = self.end = self.loose_bytes = 0
-        self.loose = []
+        self.count = self.first = self.end = self.tail_bytes = 0
+        self.tail = []
 
     def _changed(self, parts: Parts, number: int, page: list[Json]) -> None:
         if number == self.end:
-            self.loose_bytes = len(encode(page)) if page else 0
+            self.tail_bytes = len(encode(page)) if page else 0
             return
         parts.put(self._page_key(number), page)
         while self.first < self.end and not self._page(parts, self.first):
@@ -84,8 +84,8 @@ class Pile(Struct, omit_defaults=True):
             parts.drop(self._page_key(self.end))
 
     def _page(self, parts: Parts, number: int) -> list[Json]:
-        page: list[Json] = self.loose if number == self.end else parts.get(self._page_key(number))
+        page: list[Json] = self.tail if number == self.end else parts.get(self._page_key(number))
         return page
 
     def _page_key(self, number: int) -> str:
-        return f"pile:{self.key}:{number}"
+        return f"page:{self.key}:{number}"

@@ -1,4 +1,4 @@
-"""What can happen to a run. Each is also a timeline entry, so that a run can be replayed."""
+"""What can happen to a run from outside. Each is also an entry of the run's timeline."""
 
 from __future__ import annotations
 
@@ -6,20 +6,21 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
-from queuety.engine.position import MAIN, Ending, Origin, Watcher
+from queuety.records.entries import Entry
+from queuety.records.ids import MAIN
+from queuety.records.position import Ending, Origin, Watcher
 from queuety.values import Json, JsonObject
 
 
-class Input(Struct, tag_field="kind", omit_defaults=True, kw_only=True):
-    id: int = 0
-    at: float = 0
+class Input(Entry):
+    """Until it is recorded, `at` is when it was posted or came due, and orders it among others."""
 
 
 class Started(Input, tag="started"):
     origin: Origin
-    payload: JsonObject
-    not_before: float | None = None
-    watcher: Watcher | None = None
+    payload: JsonObject  # the first state
+    not_before: float | None = None  # when its first step may start
+    watcher: Watcher | None = None  # the `workflow` step that waits for it
 
 
 class Addressed(Input, kw_only=True):
@@ -32,10 +33,10 @@ class Addressed(Input, kw_only=True):
 class Dispatch(Struct, tag="dispatch", omit_defaults=True):
     """A run that a handler started through `ctx`."""
 
-    run: str
-    revision: str
+    run: str  # the id that the handler was told
+    revision: str  # of its definition
     payload: JsonObject
-    key: str | None = None
+    key: str | None = None  # its idempotency key
     not_before: float | None = None
     priority: int | None = None
 
@@ -51,7 +52,9 @@ class Delivery(Struct, tag="send", omit_defaults=True):
 
 
 class Attempt(Addressed, kw_only=True):
-    attempt: int
+    """The end of one call of a handler."""
+
+    attempt: int  # counts from 1
     worker: str
     started_at: float
     finished_at: float
@@ -60,11 +63,13 @@ class Attempt(Addressed, kw_only=True):
     as_of: int = 0  # the entry whose state it saw, if that is not the one that began its step
 
 
-class Succeeded(Attempt, tag="step_completed", kw_only=True):
+class Succeeded(Attempt, tag="attempt_succeeded", kw_only=True):
+    """It also completes its step, so users are shown it as `step_completed`."""
+
     output: Json = None
-    effects: tuple[Dispatch | Delivery, ...] = ()
+    effects: tuple[Dispatch | Delivery, ...] = ()  # carried out as the result commits
     cut_short: bool = False  # the handler saw `ctx.cancelled`
-    # How the output entered the state; the interpreter fills these in.
+    # The interpreter fills in how the output entered the state, as for `StepCompleted`.
     save_as: str | None = None
     merged: bool = False
     raised: bool = False
@@ -76,21 +81,27 @@ class LateResult(Succeeded, tag="late_result"):
 
 class Failed(Attempt, tag="attempt_failed", kw_only=True):
     error: JsonObject  # type, message, traceback
-    permanent: bool = False
-    retry_after: float = 0
-    effect_unknown: bool = False
+    permanent: bool = False  # no further attempt is made
+    retry_after: float = 0  # the least wait before the next attempt, in seconds
+    effect_unknown: bool = False  # it timed out, or its output was refused
 
 
 class Deferred(Attempt, tag="attempt_deferred", kw_only=True):
-    delay: float
+    """The handler raised `RetryLater`, which uses up no attempt."""
+
+    delay: float  # seconds
 
 
 class Lost(Addressed, tag="attempt_lost", kw_only=True):
+    """An attempt may have begun, and will never give a result."""
+
     worker: str
     cause: Literal["died", "interrupted"]
 
 
 class HandlerMissing(Addressed, tag="handler_missing", kw_only=True):
+    """A worker could not import the handler, so the task waits for another."""
+
     worker: str
     message: str
 
@@ -100,16 +111,18 @@ class HandedBack(Addressed, tag="handed_back"):
 
 
 class Woke(Addressed, tag="timer_fired"):
-    """A timer is due. One of the run as a whole has the strand ``""``."""
+    """A timer is due."""
 
 
 class RunEnded(Addressed, tag="run_ended", kw_only=True):
+    """A run that the step waits for has ended."""
+
     run: str
     status: Ending
     output: Json = None
     error: JsonObject | None = None
     took_effect: bool = False  # it did not complete, though all its steps succeeded and stand
-    may_restart: bool = False  # it ended on its parent's order, so a retry needn't fail for that
+    may_restart: bool = False  # its parent had cancelled it, and may retry it or start it anew
     still_busy: bool = False  # a `ChildSuspended` follows, once its cancelled handlers stop
     undo_error: JsonObject | None = None  # of a compensation that failed
     permanent: bool = False  # a retry of that run would only repeat its error
@@ -122,14 +135,16 @@ class ChildSuspended(Addressed, tag="child_suspended"):
 class Event(Input, tag="event_received"):
     event: str
     payload: Json
-    key: str | None = None
-    expect_state: str | None = None
-    sender: str | None = None
+    key: str | None = None  # a second event with this key is a duplicate
+    expect_state: str | None = None  # it is decided in this state at once, or refused
+    sender: str | None = None  # the run that sent it
     sent_at: float | None = None  # which places it among the run's timers
     original: int | None = None  # for an event that a rewind kept, the entry where it first came
 
 
 class Watch(Input, tag="watched"):
+    """A step of another run asks to be told when this one ends."""
+
     watcher: Watcher
 
 
@@ -174,16 +189,29 @@ class Abandon(Command, tag="abandoned"):
     """From a parent that will never retry its failed child."""
 
 
-class Rewound(Input, tag="rewound"):
+class Restored(Input, kw_only=True):
+    """The run goes on from a restore point. The entries between that and this one are undone."""
+
+    origin: Origin  # in place of the one in the restore point, which may be another run's
+    point: int = 0  # the restore point's entry, where it is not the one that was asked for
+
+
+class Rewound(Restored, tag="rewound"):
     to: int
-    origin: Origin  # a copy that goes back to before it was made keeps its own
+
+    @property
+    def last_kept(self) -> int:
+        return self.point or self.to
 
 
-class Forked(Input, tag="forked"):
-    """The history so far was copied from another run, by `fork` or `import`."""
+class Forked(Restored, tag="forked"):
+    """The entries before this one were copied from another run, by `fork` or `import`."""
 
     source: str
-    origin: Origin
+
+    @property
+    def last_kept(self) -> int:
+        return self.point or self.id - 1
 
 
 Result: TypeAlias = Succeeded | Failed | Deferred | Lost | HandlerMissing | HandedBack

@@ -3,13 +3,18 @@
 from msgspec import structs
 
 from queuety.definitions.model import Transition
-from queuety.engine.frame import error_of
-from queuety.engine.interpreter import FAULTS, TRANSITION, walk
-from queuety.engine.position import MachinePosition, Position, Strand
-from queuety.engine.run import Run, World
-from queuety.engine.scope import write
+from queuety.engine.frame import Strand, error_of
+from queuety.engine.interpreter import FAULTS, walk
+from queuety.engine.run import Run, Services
 from queuety.engine.states import due_of
+from queuety.engine.writes import write
+from queuety.records.ids import TRANSITION
+from queuety.records.position import MachinePosition, Position
 from queuety.values import JsonObject
+
+
+class _Copy(Run):
+    needs_restore_point = False
 
 
 def can_fail_halfway(transition: Transition, timers: tuple[Transition, ...]) -> bool:
@@ -17,17 +22,17 @@ def can_fail_halfway(transition: Transition, timers: tuple[Transition, ...]) -> 
     return bool(transition.steps) or any(it.delay and not it.delay.is_constant for it in timers)
 
 
-def rehearse(
+def try_on_copy(
     run: Run,
-    world: World,
+    services: Services,
     transition: Transition,
     timers: tuple[Transition, ...],
     names: JsonObject,
     writes: JsonObject,
 ) -> JsonObject | None:
-    """The error that the transition would end in. `world` must start and send nothing."""
+    """The error that the transition would end in. `services` must start and send nothing."""
     assert run.position.machine is not None
-    copy = _copy(run, world, machine := structs.replace(run.position.machine))
+    copy = _copy(run, services, machine := structs.replace(run.position.machine))
     try:
         write(copy, None, writes)
         if transition.steps:
@@ -43,12 +48,12 @@ def rehearse(
     return None
 
 
-def _copy(run: Run, world: World, machine: MachinePosition) -> Run:
+def _copy(run: Run, services: Services, machine: MachinePosition) -> Run:
     """It has the state and the counts, and none of the steps in progress."""
     real = run.position
     position: Position = Position(real.origin, structs.replace(real.state), machine=machine)
-    position.shelves, position.runs_started = real.shelves, real.runs_started
-    copy = Run(run.definition, position, run.seq, run.parts.source)
-    copy.parts.loaded = run.parts.unchanging()
-    copy.now, copy.world = run.now, world
+    position.segments, position.runs_started = real.segments, real.runs_started
+    copy = _Copy(run.definition, position, run.seq, run.source)
+    copy.reuse_cache(run)
+    copy.now, copy.services = run.now, services
     return copy

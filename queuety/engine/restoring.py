@@ -1,0 +1,100 @@
+"""From a restore point to a run that goes on: for `rewind`, `fork` and `import`."""
+
+from collections.abc import Iterable
+
+from msgspec import convert, structs
+
+from queuety.definitions.model import Definition
+from queuety.engine import inbox, relatives
+from queuety.engine.codec import decode_position, decode_unfinished
+from queuety.engine.frame import Done
+from queuety.engine.interpreter import Returned, walk
+from queuety.engine.run import Halt, Run, Source
+from queuety.engine.steps.call import CallFrame
+from queuety.records.inputs import AnyInput, Cancel, Event, Forked, Rewound, Suspend, Watch
+from queuety.records.position import Origin, Watcher
+from queuety.records.restore_points import Snapshot
+
+
+def restored_run(
+    definition: Definition, snapshot: Snapshot, run_id: str, seq: int, source: Source
+) -> Run:
+    """A run to drive with `Rewound` or `Forked`. `source` must have the snapshot's parts."""
+    position = decode_position(snapshot.position)
+    position.origin.id = run_id
+    position.next_checkpoint = 0  # the pages before its next one lead to another position
+    run = Run(definition, position, seq, source)
+    run.unfinished = decode_unfinished(snapshot.unfinished)
+    return run
+
+
+def resume(run: Run, restored: Rewound | Forked) -> None:
+    position, unfinished, run.unfinished = run.position, run.unfinished, None
+    # Its watchers and its parent's orders are not part of its past. A rewind repeats today's.
+    position.origin, position.watchers, position.suspension = restored.origin, None, None
+    if restored.last_kept + 1 < restored.id:
+        position.undone = [*position.undone, (restored.last_kept + 1, restored.id - 1)]
+    run.rearmed = True
+    if unfinished is None:
+        return
+    run.retrying = unfinished.retrying
+    for end in unfinished.ends:
+        if end.error:  # a strand that has failed is still in the tree
+            end.strand = position.strands[end.strand.id]
+        run.ends.append(end)
+    if unfinished.strand and (strand := run.find_strand(unfinished.strand)):
+        walk(run, strand, (Done if strand.frames else Returned)(unfinished.output))
+
+
+class Rewind:
+    """What a run takes along from its present, as it goes back."""
+
+    def __init__(self, present: Run) -> None:
+        position = present.position
+        self.origin = structs.replace(position.origin, rewound=position.origin.rewound + 1)
+        self.held_entries = inbox.held_entries(present)
+        self._children = _children(present)
+        watchers = position.watchers.read(present.parts) if position.watchers else ()
+        self._orders: list[AnyInput] = [Watch(convert(each, Watcher)) for each in watchers]
+        if position.suspension and position.paused:
+            self._orders.append(Suspend(position.origin.parent_id, position.suspension.watcher))
+
+    def inputs(self, past: Run, to: int, point: int, held: Iterable[Event]) -> list[AnyInput]:
+        """Prepare the restored run, and return what to drive it with.
+
+        `held` has the events of `held_entries`. Those that it had not received by then come again.
+        """
+        past.halt = Halt.UNSTARTED
+        started_since = sorted(self._children - _children(past))
+        past.outbox += [(child, Cancel(by=past.id)) for child in started_since]
+        events = [structs.replace(each, original=each.original or each.id) for each in held]
+        return [
+            Rewound(to, origin=self.origin, point=0 if point == to else point),
+            *self._orders,
+            *(each for each in events if not _had_received(past, point, each.original or 0)),
+        ]
+
+
+def origin_of_copy(copy: Run, now: float, pins: dict[str, str] | None) -> Origin:
+    """A copy has no key and no parent."""
+    earlier = copy.position.origin
+    return Origin(
+        copy.id, now, scheduled_at=earlier.scheduled_at, priority=earlier.priority, pins=pins
+    )
+
+
+def unattempted_calls(run: Run) -> set[int]:
+    """The tickets of calls of which no attempt has ended yet."""
+    tops = (strand.frames[-1] for strand in run.strands_under("") if strand.frames)
+    calls = (top for top in tops if isinstance(top, CallFrame) and top.queued)
+    return {call.ticket for call in calls if not (call.attempt > 1 or call.due or call.was_lost)}
+
+
+def _children(run: Run) -> set[str]:
+    return {frame.child for _, frame in relatives.children(run) if frame.child}
+
+
+def _had_received(run: Run, point: int, entry: int) -> bool:
+    """Whether the event that first came at this entry is in the past of a restored run."""
+    is_undone = any(first <= entry <= last for first, last in run.position.undone)
+    return (entry <= point and not is_undone) or bool(run.parts.find(inbox.kept_part(entry)))

@@ -1,0 +1,66 @@
+"""A timeline as it is stored: in pages, each a JSON list of the entries that one turn added."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Union
+
+from msgspec import Raw, convert, structs, to_builtins
+from msgspec.json import Decoder
+
+from queuety.records import entries, inputs
+from queuety.records.entries import Entry
+from queuety.records.large_values import LARGE, MARK_BYTES, LargeValues, ValueSource
+from queuety.values import JsonObject, encode, loads
+
+KINDS: list[type[Entry]] = [
+    kind
+    for module in (entries, inputs)
+    for kind in vars(module).values()
+    if isinstance(kind, type)
+    and issubclass(kind, Entry)
+    and kind.__module__ == module.__name__
+    and kind.__struct_config__.tag != kind.__name__  # a base class has no tag of its own
+]
+_AnyEntry: Any = Union[*KINDS]
+_decode_entry: Callable[[bytes], Entry] = Decoder(_AnyEntry).decode
+split_page: Callable[[str], list[Raw]] = Decoder(list[Raw]).decode
+
+
+def encode_page(page: list[Entry], values: LargeValues) -> str:
+    """Large values go to `values`, and the page only refers to them."""
+    text = encode(page)
+    if len(text) >= LARGE or MARK_BYTES in text:
+        text = encode([_packed(entry, values) for entry in page])
+    return text.decode()
+
+
+def _packed(entry: Entry, values: LargeValues) -> Raw | Entry:
+    if len(text := encode(entry)) < LARGE and MARK_BYTES not in text:
+        return Raw(text)
+    packed = {
+        name: values.pack(to_builtins(value) if type(value) is tuple else value)
+        for name, value in structs.asdict(entry).items()
+        if value and type(value) in (str, list, dict, tuple)
+    }
+    return structs.replace(entry, **packed)
+
+
+def decode_entries(
+    stored: Iterable[Raw], values: LargeValues, source: ValueSource | None
+) -> Iterator[Entry]:
+    """One at a time, since a page of them may refer to many versions of a large value."""
+    for raw in stored:
+        if MARK_BYTES in (text := bytes(raw)):
+            yield as_entry({name: values.unpack(it, source) for name, it in loads(text).items()})
+        else:
+            yield _decode_entry(text)
+
+
+def as_entry(fields: JsonObject) -> Entry:
+    entry: Entry = convert(fields, _AnyEntry)
+    return entry
+
+
+def upgraded(fields: JsonObject) -> JsonObject:
+    """An entry of format 0001, where a call's success had the same kind as any other step's."""
+    is_attempt = fields["kind"] == "step_completed" and "attempt" in fields
+    return fields | {"kind": "attempt_succeeded"} if is_attempt else fields

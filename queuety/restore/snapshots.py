@@ -1,0 +1,53 @@
+"""Finds the restore point for an entry, and makes a run of it."""
+
+from typing import NamedTuple
+
+from queuety.definitions.model import Definition
+from queuety.engine.restoring import restored_run
+from queuety.engine.run import Run
+from queuety.records.large_values import LargeValues
+from queuety.records.restore_points import Snapshot, checkpoint_of, restore
+from queuety.store.queries import history, runs
+from queuety.turn.loading import Reader
+from queuety.turn.turn import Turn
+from queuety.turn.writing import piece_rows
+
+_ALL = 2**31 - 1
+
+
+class Past(NamedTuple):
+    snapshot: Snapshot
+    values: LargeValues  # it may have pieces that the snapshot needs, and that are not stored
+
+
+def past_of(reader: Reader, run_id: str, definition: Definition, entry: int) -> Past:
+    """It reads the pages since one checkpoint, however long the history before that is."""
+    transaction, values = reader.transaction, LargeValues(run_id)
+    (page,) = transaction.all(
+        history.restore_points, id=run_id, after=entry - 1, until=2**62, pages=1
+    )
+    if page.restore_points is None:
+        from queuety.upgrade.replay import replay
+
+        points = replay(reader, run_id, definition, entry, values)
+    else:
+        since = {"after": checkpoint_of(page.restore_points), "until": page.last_entry}
+        rows = transaction.all(history.restore_points, id=run_id, pages=_ALL, **since)
+        points = [row.restore_points for row in rows if row.restore_points]
+    return Past(restore(points, entry, values, reader), values)
+
+
+def present_of(run: Run) -> Past:
+    """It needs no restore point, so it also serves a run that has not moved since format 0001."""
+    return Past(restore([run.checkpoint()], run.seq, run.values, run.source), run.values)
+
+
+def put_in_place(turn: Turn, past: Past, definition: Definition, run_id: str, seq: int) -> Run:
+    """Store the snapshot's parts as those of this run, which has `seq` entries."""
+    turn.transaction.run(runs.clear_parts, low=f"{run_id}:", high=f"{run_id};")
+    parts = [
+        runs.PartRow(f"{run_id}:{key}", it.decode()) for key, it in past.snapshot.parts.items()
+    ]
+    pieces = piece_rows(run_id, past.values.unwritten.values())
+    turn.transaction.write([(runs.put_parts, parts), (history.add_pieces, pieces)])
+    return restored_run(definition, past.snapshot, run_id, seq, turn)
