@@ -9,6 +9,7 @@ from queuety.handlers.loading import HandlerNotFound, load
 from queuety.records.inputs import Failed, HandedBack, Result
 from queuety.store.database import Database
 from queuety.store.queries.tasks import TaskRow
+from queuety.worker import calling
 from queuety.worker.capture import capturing_logs
 from queuety.worker.job import Host, Job
 from queuety.worker.slots import Loader
@@ -31,9 +32,9 @@ def run_guard(
     with capturing_logs():
         if handler.is_async:
             with ThreadPoolExecutor(1) as thread:  # the sender's thread may have a loop running
-                result = thread.submit(asyncio.run, job.call_async(handler)).result()
+                result = thread.submit(asyncio.run, calling.call_async(job, handler)).result()
         else:
-            result = job.call(handler)
+            result = calling.call(job, handler)
     if isinstance(result, Failed) and is_own:
         result.permanent = True
     return result, notes

@@ -14,7 +14,7 @@ from sqlalchemy.exc import ArgumentError
 from queuety.errors import DatabaseError
 from queuety.passwords import KEYWORD, is_file
 
-# SQLAlchemy ends a password at its first @. Here it ends at the first that a real place follows.
+# SQLAlchemy ends a password at its first @. Here it ends at the first @ that a valid host follows.
 _URL = re.compile(
     rf"""(?P<scheme>[\w+]+)://
     (?:(?P<user>[^:/]*?)(?::(?P<password>.*?))?@)??
@@ -84,7 +84,7 @@ def _from_keywords(text: str) -> URL:
 
 
 def _checked(url: URL) -> URL:
-    """Messages show the user, the host and the name, and libpq quotes an option that it refuses."""
+    """Refuse a URL where a password may be in a field or an option that messages show."""
     shown = [url.username, url.host, url.database]
     if "@" in (url.host or "") or any(_STRAY_PASSWORD.search(part or "") for part in shown):
         raise ValueError("a part of the password may be outside its field")

@@ -28,7 +28,7 @@ _WARN_AFTER = 5.0
 _STILL_WAITING = (
     "Waiting for another transaction on %s to end. If it is the caller's own, pass `connection=`."
 )
-_MOST_IDLE = 8
+_MOST_IDLE = 8  # connections kept open for reuse
 
 
 class Conflict(Exception):
@@ -174,7 +174,8 @@ class Database:
         self, cause: Exception, fault: Fault, transaction: Transaction | None
     ) -> Exception:
         reason = " ".join(str(cause).split())
-        if "password" in self.dialect.url.query:  # a raw & in it makes an option of its tail
+        # After a raw & in a password, libpq takes the rest for an option, and would quote it.
+        if "password" in self.dialect.url.query:
             reason = re.sub(
                 r'(invalid connection option) ".*', r"\1. In a password, write & as %26.", reason
             )
@@ -210,7 +211,7 @@ def _close_all(sessions: list[Session]) -> None:
 
 
 def _close_before_fork() -> None:
-    """A connection that crossed a fork would be shared, or on SQLite would lack its locks."""
+    """A child process would share our connections, and on SQLite not their file locks."""
     for database in list(_databases):
         database.close()
 

@@ -19,7 +19,7 @@ class Fault(Enum):
 
 
 class Session:
-    """One connection of the driver's, with what is known about it."""
+    """One connection of the driver's. `begin` is the SQL that starts a transaction on it."""
 
     def __init__(self, connection: Any) -> None:
         self.connection = connection
@@ -43,9 +43,9 @@ class Session:
 
 
 class Dialect:
-    has_row_locks: ClassVar[bool]  # without, a write transaction holds the whole database
-    begin_reading: ClassVar[str]
-    first_use: ClassVar[str | None] = None  # run before the tables are made
+    has_row_locks: ClassVar[bool]  # if not, a write transaction locks the whole database
+    begin_reading: ClassVar[str]  # SQL that starts a transaction on one snapshot
+    first_use: ClassVar[str | None] = None  # SQL to run before the tables are made
     errors: tuple[type[Exception], ...]
     sql: sqlalchemy.Dialect
     has_table: ClassVar[str]  # selects a row if our version table exists
@@ -97,7 +97,7 @@ class Dialect:
         raise NotImplementedError
 
     def _compile(self, query: Query[Any]) -> tuple[str, dict[str, Any], bool]:
-        """Its text, the parameters that it fixes, and whether it needs a transaction."""
+        """A query's SQL, its constant parameters, and whether it needs a transaction."""
         statement = query.build()
         compiled = statement.compile(dialect=self.sql, column_keys=[])
         constants = {name: b.value for b, name in compiled.bind_names.items() if not b.required}

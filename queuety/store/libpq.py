@@ -1,6 +1,6 @@
 """A PostgreSQL session on psycopg's low-level interface.
 
-A lone step is bound by its round trips, and each takes half the time here that it does on a cursor.
+Round trips decide the latency of a step, and each takes half as long here as through a cursor.
 """
 
 import re
@@ -55,8 +55,8 @@ class Outcome(NamedTuple):
 class LibpqSession(Session):
     def __init__(self, connection: psycopg.Connection[Any], owner: object) -> None:
         super().__init__(connection)
-        self.prepares = False
-        self._owner = owner  # it would close the connection if it were collected
+        self.prepares = False  # whether to use prepared statements
+        self._owner = owner  # SQLAlchemy's wrapper closes the connection when it is collected
         self._pgconn, self._rows = connection.pgconn, Transformer(connection)
         self._prepared: dict[str, bytes] = {}
 

@@ -37,14 +37,15 @@ _LOCK_SPACE = 0x71756575  # "queu"
 _CONFLICTS = ("40001", "40P01", "55P03")  # serialization, deadlock, lock not available
 _CLOCK_READ_EVERY, _PROMPT_ANSWER = 10.0, 0.1
 
-# Every statement of ours goes by an index, whatever the statistics of a table that fills and
-# empties in seconds may say. A worker that stalls in a transaction must not keep its locks.
+# The statistics of a table that fills and empties in seconds mislead the planner, so it is told to
+# use indexes. The timeout frees the locks of a worker that stalls in a transaction.
 _SETTINGS = (
     "enable_seqscan = off",
     "enable_bitmapscan = off",
     "jit = off",
     "idle_in_transaction_session_timeout = '20s'",
 )
+# These are set only on a connection that no pooler shares.
 _OWN_SETTINGS = (
     "plan_cache_mode = force_generic_plan",
     "default_transaction_isolation = 'read committed'",
@@ -73,9 +74,10 @@ class PostgreSQL(Dialect):
             url = url.set(drivername="postgresql+psycopg", query={**patient, **url.query})
             try:
                 engine = create_engine(url, use_native_hstore=False)
-            except ArgumentError:  # its text quotes the address
+            except ArgumentError:  # its message could show the password
                 raise DatabaseError("The database's hosts and ports can't be read.") from None
-        self._source = engine.pool.recreate()  # connects as the engine would, and takes none of its
+        # A separate pool with the user's settings, so we never hold their connections.
+        self._source = engine.pool.recreate()
         self._clock_offset, self._clock_read = 0.0, float("-inf")
 
     @property
@@ -98,8 +100,8 @@ class PostgreSQL(Dialect):
         ((pid, synchronous),) = session.execute(_PROBE).rows
         settings = [*_SETTINGS, *(["synchronous_commit = on"] if synchronous == "off" else [])]
         session.begin = "BEGIN ISOLATION LEVEL READ COMMITTED"
-        session.pooled = pid != connection.info.backend_pid  # a pooler makes up its own number
-        if session.pooled:  # then nothing may outlive a transaction
+        session.pooled = pid != connection.info.backend_pid  # a pooler reports a made-up pid
+        if session.pooled:  # each transaction may get another connection, so it sets its own
             session.begin += "".join(f"; SET LOCAL {setting}" for setting in settings)
         else:
             session.execute("; ".join(f"SET {setting}" for setting in (*settings, *_OWN_SETTINGS)))
@@ -118,7 +120,7 @@ class PostgreSQL(Dialect):
         )
 
     def now(self, ask: Callable[[str], float]) -> float:
-        """The database's clock, carried forward by our own between readings."""
+        """The database's time: read every few seconds, and advanced by our clock in between."""
         if time.monotonic() - self._clock_read > _CLOCK_READ_EVERY:
             asked = time.monotonic()
             reading = ask("SELECT CAST(extract(epoch FROM clock_timestamp()) AS float8)")
@@ -136,17 +138,18 @@ class PostgreSQL(Dialect):
         return connection.execute(_for_any_driver(sql), plain)
 
     def encode_list(self, values: Sequence[Any]) -> str:
-        """JSON and array literals quote alike, for text that holds no control character."""
+        """An array literal. JSON quotes text in the same way, if it has no control character."""
         return f"{{{dumps(values)[1:-1]}}}"
 
     def statements_for(self, batch: Batch, wake: bool) -> list[tuple[str, Any]]:
+        """One statement for the whole batch. Each column of a change is one array parameter."""
         parameters: dict[str, Any] = {}
         shape = []
         for number, (change, rows) in enumerate(batch):
             lone = False
             if isinstance(change, Drop):
                 values: Sequence[Any] = [self.encode_list(rows)]
-            elif lone := len(rows) == 1:  # plain values are quicker than arrays
+            elif lone := len(rows) == 1:  # for one row, plain values are quicker than arrays
                 values = rows[0]
             else:
                 columns = zip(_binary_columns(change), zip(*rows, strict=True), strict=True)
@@ -187,7 +190,7 @@ class PostgreSQL(Dialect):
 
 @cache
 def _for_any_driver(sql: str) -> TextClause:
-    """Lists go as text, which a driver such as asyncpg sends only where the SQL says so."""
+    """We send arrays as text, which a driver such as asyncpg allows only with a cast to text."""
     sql = re.sub(r"CAST\((%\(\w+\)s) AS ([\w ]+\[])", r"CAST(CAST(\1 AS text) AS \2", sql)
     return text(PARAMETER.sub(r":\1", sql))
 
@@ -204,6 +207,7 @@ def _names(number: int) -> list[str]:
 
 @cache
 def _render(dialect: Dialect, shape: tuple[tuple[Put | Drop, bool], ...], wake: bool) -> str:
+    """`shape` lists a batch's changes, each with whether it has just one row."""
     writes = (f"w{n} AS ({_render_change(dialect, *each, n)})" for n, each in enumerate(shape))
     result = f"SELECT pg_notify('{_CHANNEL}', '')" if wake else "SELECT"
     return f"WITH {', '.join(writes)} {result}" if shape else result

@@ -19,8 +19,11 @@ from queuety.store.statements import Batch, Drop, Put
 from queuety.values import dumps
 
 _OLDEST = (3, 35)  # for RETURNING
-_BUSY_WAIT = 0.008  # SQLite's own waits grow to 100 ms, which starves a writer among busy ones
+# SQLite's own waits for a lock grow to 100 ms, which starves a writer among busy ones. So we let
+# it give up early, and `Database` tries again.
+_BUSY_WAIT = 0.008
 _PRAGMAS = ("synchronous = FULL", "fullfsync = ON", "cache_size = -16000", "temp_store = MEMORY")
+# `watch` checks often while others have committed in the last second, and seldom otherwise.
 _LIVELY_TICK, _IDLE_TICK, _LIVELY_FOR = 0.002, 0.03, 1.0
 
 
@@ -82,7 +85,7 @@ class SQLite(Dialect):
         ]
 
     def watch(self, wake: Callable[[], None], stop: threading.Event) -> None:
-        """`data_version` reads shared memory only, and changes with any other's commit."""
+        """Poll `data_version`, which is cheap to read and changes with any other's commit."""
         while not stop.is_set():
             with suppress(sqlite3.OperationalError), closing(self.connect()) as session:
                 _watch_commits(session, wake, stop)
@@ -96,7 +99,8 @@ def _watch_commits(session: Session, wake: Callable[[], None], stop: threading.E
             seen = version
             changes.append(time.monotonic())
             wake()
-        lively = time.monotonic() - changes[0] < _LIVELY_FOR  # a lone renewal is no work
+        # It takes two recent commits, since a single one may be just the renewal of a lease.
+        lively = time.monotonic() - changes[0] < _LIVELY_FOR
         time.sleep(_LIVELY_TICK if lively else _IDLE_TICK)
 
 

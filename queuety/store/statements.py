@@ -40,13 +40,13 @@ class Id(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Put:
-    """Inserts many rows. Where the key exists, it fails, keeps the old row, or updates it."""
+    """Inserts many rows. A row whose key exists is an error, unless an option below is set."""
 
     table: Table
     columns: Sequence[str]
-    keep: bool = False
-    replace: Sequence[str] = ()
-    add: Sequence[str] = ()
+    keep: bool = False  # keep the old row as it is
+    replace: Sequence[str] = ()  # overwrite these columns of the old row
+    add: Sequence[str] = ()  # add the new values to these columns of the old row
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,11 +56,12 @@ class Drop:
     table: Table
 
 
+# Changes to write together, each with its rows.
 Batch: TypeAlias = Sequence[tuple[Put | Drop, Sequence[Any]]]
 
 
 def fixed(value: str | int) -> ColumnElement[Any]:
-    """A constant in the statement's text, where a partial index can see it."""
+    """A constant written into the SQL. A parameter would keep a partial index from matching."""
     return literal_column(repr(value))
 
 

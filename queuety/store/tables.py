@@ -35,11 +35,14 @@ def _required(name: str, kind: Any = Text) -> Column[Any]:
 
 
 def _partial(name: str, *columns: str, where: str) -> Index:
-    """The condition is only noted: as an option, it would load both dialects at every start."""
+    """A partial index. Only a test reads its condition, as the migrations make the real index.
+
+    Giving it as `sqlite_where` and `postgresql_where` would import both dialects at every start.
+    """
     return Index(f"queuety_{name}", *columns, info={"where": where})
 
 
-# Every definition ever stored. A revision is its hash together with its handlers' `config()`.
+# Every definition ever stored. A revision is a hash of its content and its handlers' `config()`.
 definitions = _table(
     "definitions",
     _key("revision"),
@@ -52,7 +55,7 @@ definitions = _table(
     _required("source"),
     Column("description", Text),
     _required("stored_at", Double),
-    Column("applied_at", Double),  # null where it was only run or imported
+    Column("applied_at", Double),  # null if only `run` or `import` stored it
     Index("queuety_definitions_name", "name"),
     rowid=True,
 )
@@ -66,12 +69,10 @@ runs = _table(
     _required("name", Key),
     _required("revision", Key),
     _required("status", Key),
-    _required(
-        "last_entry", BigInteger
-    ),  # its latest entry, which also tells if a cached copy is good
-    _required("position_json"),
+    _required("last_entry", BigInteger),  # of its timeline; it also tells if a cached copy is good
+    _required("position_json"),  # where the run stands: all that the engine needs to go on
     Column("parent_id", Key),
-    Column("key_digest", Key),
+    Column("key_digest", Key),  # of its idempotency key
     Column("finished_at", Double),
     Index("queuety_runs_status", "status", "name", "id"),
     _partial("runs_parent", "parent_id", where="parent_id IS NOT NULL"),
@@ -80,7 +81,7 @@ runs = _table(
 # Idempotency keys, as a digest of name and key, so that any text of any length fits the index.
 idempotency_keys = _table("idempotency_keys", _key("digest"), _required("run_id", Key))
 
-# What is too large or too many for a run's row. The id is `RUN:KEY`.
+# The pieces of a run that are too large or too many for its own row. The id is `RUN:KEY`.
 parts = _table("parts", _key("id"), _required("content"), rowid=True)
 
 # One row holds the entries that one turn added to one run.
@@ -98,21 +99,29 @@ values = _table(
     "values", _key("run_id"), _key("id"), Column("base", Key), _required("content"), rowid=True
 )
 
-# Unfinished work only. The id is `RUN:TICKET`.
+# Unfinished work only: handlers to call, and timers. The id is `RUN:TICKET`. Two kinds of row have
+# other ids and no strand: a concurrency group's timer, and the placeholder of a timed-out handler.
+#
+#   status    the task
+#   ready     may be claimed
+#   limited   waits for room in its concurrency group
+#   running   is claimed by `worker`
+#   retry     waits out the backoff after a failed attempt
+#   timer     wakes its run when it is due
 tasks = _table(
     "tasks",
     _key("id"),
-    _required("strand"),
-    _required("status"),  # ready, limited, running, retry or timer
-    _required("partition", Key),  # the queue, marked where only some workers may take the task
-    _required("priority", Integer),
-    _required("due", Double),
-    _required("cost", Double),
+    _required("strand"),  # the strand of the run that waits for it
+    _required("status"),
+    _required("partition", Key),  # `QUEUE`, or `QUEUE|RESTRICTION` if not any worker will do
+    _required("priority", Integer),  # lowest number first
+    _required("due", Double),  # when it became ready, or when its timer fires
+    _required("cost", Double),  # the step's `cost_units`
     Column("concurrency_group", Key),
-    Column("group_limit", BigInteger),
+    Column("group_limit", BigInteger),  # the step's own `concurrency_limit`
     Column("worker", Key),
-    Column("halt", Integer),  # see engine.run.Halt
-    Column("progress", Text),
+    Column("halt", Integer),  # set once its run no longer wants a claimed task; see `Halt`
+    Column("progress", Text),  # what the handler last gave to `ctx.progress`
     _partial("tasks_ready", "partition", "priority", "due", "id", where="status = 'ready'"),
     _partial("tasks_running", "worker", where="status = 'running'"),
     _partial("tasks_timers", "due", where="status = 'timer'"),
@@ -128,7 +137,7 @@ tasks = _table(
     ),
 )
 
-# Inputs on their way from one run, or from an application's transaction, to another run.
+# Messages to runs, from other runs or from an application's transaction, until a turn takes them.
 outbox = _table(
     "outbox",
     _key("id", Serial),
@@ -138,7 +147,7 @@ outbox = _table(
     rowid=True,
 )
 
-# Log lines and chunks.
+# Handlers' log lines, and the chunks that they stream through `ctx.emit`.
 notes = _table(
     "notes",
     _key("id", Serial),
@@ -151,6 +160,7 @@ notes = _table(
     rowid=True,
 )
 
+# What handlers store through `ctx.put_artifact`.
 artifacts = _table(
     "artifacts",
     _key("run_id"),
@@ -163,6 +173,7 @@ artifacts = _table(
     rowid=True,
 )
 
+# One row for each worker. Once it is deleted, other workers take over that one's tasks.
 leases = _table(
     "leases",
     _key("id"),
@@ -170,10 +181,10 @@ leases = _table(
     _required("expires_at", Double),
 )
 
-# Attempts started, for as long as a rate limit counts them.
+# How many attempts each rate limit still counts, and until when.
 starts = _table("starts", _key("scope"), _key("expires_at", Double), _required("count", Integer))
 
-# Paused queues, and a version that changes with them and with the applied resources.
+# Paused queues, and `rules_version`, which changes with them and with every `apply`.
 settings = _table("queue_settings", _key("key"), _required("value"))
 
 schedules = _table(
@@ -181,14 +192,14 @@ schedules = _table(
     _key("id"),
     _required("name", Key),
     _required("number", Integer),  # its place in the definition's list
-    _required("next_slot", Double),  # the next time that it stands for
-    _required("due", Double),  # when to look at it again
+    _required("next_slot", Double),  # the scheduled time of its next run
+    _required("due", Double),  # the same, or later while it waits for its last run to end
     _required("paused", Boolean),
     Column("last_run", Key),
     Index("queuety_schedules_due", "paused", "due"),
 )
 
-# Attempts by handler, minute, outcome and length. Minute 0 holds the totals.
+# Attempts by minute, handler, outcome and bucket of duration. Minute 0 holds the totals.
 metrics = _table(
     "metrics",
     _key("minute", BigInteger),

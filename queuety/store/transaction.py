@@ -10,7 +10,7 @@ from queuety.store.statements import Batch, Query, R
 
 
 class Lock(IntEnum):
-    """Taken after any runs' rows."""
+    """Database-wide locks. To avoid deadlocks, take one only after locking any runs."""
 
     MIGRATION = 1
     CATALOG = 2
@@ -18,10 +18,12 @@ class Lock(IntEnum):
 
 
 class Transaction:
+    """On PostgreSQL it begins only with the first statement that writes or locks."""
+
     def __init__(self, dialect: Dialect, session: Session) -> None:
         self.dialect, self.session = dialect, session
         self.open = False
-        self.committing = False  # then a lost connection leaves the outcome unknown
+        self.committing = False  # if the connection is lost now, the outcome is unknown
 
     def now(self) -> float:
         clock = self.dialect.clock
@@ -30,7 +32,7 @@ class Transaction:
     def ask(self, sql: str) -> Any:
         """The one value that a dialect's own SQL selects, if any."""
         rows = self._execute(sql, {}).fetchall()
-        return rows[0][0] if rows else None
+        return next((value for (value,) in rows), None)
 
     def all(self, query: Query[R], **parameters: Any) -> list[R]:
         return list(map(query.make_row, self._run(query, parameters).fetchall()))
@@ -44,13 +46,16 @@ class Transaction:
         return int(self._run(query, parameters).rowcount)
 
     def write(self, batch: Batch, wake: bool = False, last: bool = False) -> None:
-        """`wake` tells idle workers. `last` says that the commit comes next."""
-        batch = [pair for pair in batch if pair[1]]
+        """Write many rows of many tables, and with `wake` notify idle workers at the commit.
+
+        `last` promises that nothing more is written, which may save a BEGIN and a COMMIT.
+        """
+        batch = [(change, rows) for change, rows in batch if rows]
         if not (batch or wake):
             return
         statements = self.dialect.statements_for(batch, wake)
         if last and len(statements) == 1 and not self.open and not self.session.pooled:
-            self.committing = True  # a lone statement is its own transaction
+            self.committing = True  # outside a transaction, one statement commits by itself
         else:
             self.begin()
         for sql, parameters in statements:

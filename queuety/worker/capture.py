@@ -1,4 +1,4 @@
-"""Keeps what handlers write through `logging` as their runs' logs."""
+"""Stores what a step's handler writes through `logging` in the log of its run."""
 
 import logging
 import threading
@@ -6,24 +6,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from queuety.handlers import secrets
-from queuety.worker.context import keep_pace
 from queuety.worker.job import current_job
 from queuety.worker.settings import log as worker_log
 
 
 class _Capture(logging.Handler):
     def handle(self, record: logging.LogRecord) -> bool:
-        """Without the base class's lock, which one slow job would hold against all others."""
+        """Store a job's record. It takes no lock, so one slow job can't hold up the others."""
         if (job := current_job.get()) is None:
             return self._pass_on(record)
         logger, message = job.data_mask.text(record.name), job.clean(self._text(record))
         job.note("log", {"level": record.levelname, "logger": logger, "message": message})
-        keep_pace(job)
+        job.keep_pace()
         return True
 
     def mask(self, record: logging.LogRecord) -> None:
-        """Hide secrets from the handlers that get the record after all."""
-        if not secrets.in_use or record.name == worker_log.name:  # it quotes only masked errors
+        """Mask the secrets in a record, before the application's own log handlers see it."""
+        if not secrets.in_use or record.name == worker_log.name:  # ours are masked already
             return
         job = current_job.get()
         if mask := job.message_mask if job else secrets.mask_of_all_calls():
@@ -40,7 +39,7 @@ class _Capture(logging.Handler):
             return f"{record.msg!r} can't be formatted: {type(error).__name__}"
 
     def _pass_on(self, record: logging.LogRecord) -> bool:
-        """Do what `logging` would, were this handler not there."""
+        """Print a record from outside any job, if it would have gone to `logging.lastResort`."""
         logger, fallback = logging.getLogger(record.name), logging.lastResort
         while not logger.handlers and logger.parent:
             logger = logger.parent
@@ -51,7 +50,10 @@ class _Capture(logging.Handler):
 
 
 class _Root:
-    """Opens the root logger to INFO while any worker runs, and hides that from other handlers."""
+    """Lowers the root logger's level to INFO while any worker runs.
+
+    It is also a filter on the application's log handlers, so that they get no more than before.
+    """
 
     def __init__(self) -> None:
         self.lock = threading.Lock()

@@ -1,4 +1,4 @@
-"""Which tasks a turn takes: new ones as they are written, then those that wait."""
+"""Which tasks a commit claims: new ones as they are written, then those that already wait."""
 
 from collections.abc import Callable
 from time import monotonic
@@ -17,9 +17,11 @@ from queuety.worker.job import Host, Job
 from queuety.worker.permits import Permits
 from queuety.worker.poll import PollResult
 
-TIME_SLICE = 1.0  # how long a run may go from step to step ahead of others that wait
+# For this many seconds after a run's task is claimed from a queue, its next tasks are claimed at
+# once, ahead of waiting tasks of the same priority.
+TIME_SLICE = 1.0
 BATCH_BYTES = 32 * 1024 * 1024  # of states read, or of outputs written, in one turn
-_LOWEST = max(PRIORITIES.values())
+_LOWEST = max(PRIORITIES.values())  # a larger number is a lower priority
 
 
 class Claims:
@@ -34,24 +36,24 @@ class Claims:
     ) -> None:
         self.host, self.turn, self.polled, self.permits = host, turn, polled, permits
         self.serves, self.room = serves, room
-        self.since: dict[str, float] = {}  # of the runs whose results this turn records
+        self.slice_began: dict[str, float] = {}  # by run, for those with a result in this turn
         self.jobs: list[Job] = []
         self.unwanted: list[TaskRow] = []  # claimed, but to be handed back
         self.runs: dict[str, Run] = {}
-        self.partitions_left = False
-        self.is_full = False  # it put tasks back, as their runs' states are large
+        self.partitions_left = False  # tasks may still wait, as there was no room for them
+        self.is_full = False  # it stopped claiming, as its runs' states passed BATCH_BYTES
         self._state_bytes = 0
         self._clock = monotonic()
-        self._best = min(
+        self._top_waiting = min(
             (task.priority for task in polled.ready.values() if serves(task.partition)),
             default=_LOWEST + 1,
         )
 
     def take_new(self, run: Run, task: Task, row: TaskRow) -> TaskRow:
-        """Claim a task in the statement that creates it, unless it should wait its turn."""
-        since = self.since.get(run.id, 0.0)
-        in_slice = self._clock - since < TIME_SLICE
-        first = row.priority < self._best or (row.priority == self._best and in_slice)
+        """Claim a task in the statement that creates it, unless others should go first."""
+        slice_began = self.slice_began.get(run.id, 0.0)
+        in_slice = self._clock - slice_began < TIME_SLICE
+        first = row.priority < self._top_waiting or (row.priority == self._top_waiting and in_slice)
         if not (first and self.room > 0 and self.serves(row.partition)) or task.alone:
             return row
         if (
@@ -65,12 +67,15 @@ class Claims:
         if not wanted:
             return row
         row = row.claimed_by(self.host.worker)
-        self._add(run, row, wanted, since if in_slice else self._clock)
+        self._add(run, row, wanted, slice_began if in_slice else self._clock)
         self.room -= 1
         return row
 
     def take_waiting(self, holds_nothing: bool, slots: int) -> None:
-        """A task that must run alone goes first, and only to a worker that holds no other."""
+        """Claim ready tasks by priority, across the partitions that this worker serves.
+
+        A task that must run alone goes first, and only to a worker that holds no other.
+        """
         served = sorted(task for task in self.polled.ready.values() if self.serves(task.partition))
         lone = [task for task in served if split_partition(task.partition).restriction == ALONE]
         waiting = [task for task in served if task not in lone]
@@ -83,7 +88,8 @@ class Claims:
         elif waiting:
             highest = waiting[0].priority
             if self.jobs and highest > min(job.row.priority for job in self.jobs):
-                self.room = min(self.room, slots)  # more would slow the more urgent runs down
+                # Claiming ahead would put these before the next steps of more urgent runs.
+                self.room = min(self.room, slots)
             for lowest in range(highest if len(waiting) > 1 else _LOWEST, _LOWEST + 1):
                 for task in waiting:
                     if task.priority <= lowest and self.room > 0:
@@ -108,7 +114,10 @@ class Claims:
         return rows
 
     def _prepare(self, rows: list[TaskRow]) -> None:
-        """Read their runs without locking them: what a waiting step sees doesn't change."""
+        """Make a job of each claimed task.
+
+        Their runs are read without a lock, since the values that a started step sees never change.
+        """
         if not rows:
             return
         turn, places = self.turn, [split_task_id(row.id) for row in rows]
@@ -144,7 +153,7 @@ class Claims:
         self._state_bytes += run.most_state_bytes
         return not self.is_full
 
-    def _add(self, run: Run, row: TaskRow, wanted: Invocation, since: float) -> None:
-        job = Job(self.host, row, wanted, since)
+    def _add(self, run: Run, row: TaskRow, wanted: Invocation, slice_began: float) -> None:
+        job = Job(self.host, row, wanted, slice_began)
         job.run = self.runs[run.id] = run
         self.jobs.append(job)

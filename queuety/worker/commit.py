@@ -33,12 +33,13 @@ from queuety.worker.settings import log_event
 
 
 class Release(NamedTuple):
-    """Gives up a claimed task. With no result, only its row goes."""
+    """The end of a claim: the task's row is deleted, and any result goes to its run."""
 
     task: str
     result: Result | None = None
     job: Job | None = None
-    placeholder: TaskRow | None = None  # holds the task's permit while its handler has yet to stop
+    # A row to insert in its place. It counts toward limits until a timed-out handler stops.
+    placeholder: TaskRow | None = None
 
 
 @dataclass
@@ -47,7 +48,7 @@ class PendingWrites:
 
     releases: list[Release] = field(default_factory=list)
     notes: dict[Job, list[NoteRow]] = field(default_factory=dict)
-    groups: set[str] = field(default_factory=set)
+    groups: set[str] = field(default_factory=set)  # concurrency groups that may have room now
     metrics: Batch = ()
 
     def __bool__(self) -> bool:
@@ -56,21 +57,27 @@ class PendingWrites:
 
 @dataclass
 class Commit:
+    """Work for `Database.write`, which calls it again after a conflict.
+
+    Afterwards its attributes tell the loop what was claimed, and what to do next.
+    """
+
     host: Host
-    cache: dict[str, Run]
+    cache: dict[str, Run]  # by id; a copy is used only if the stored run has not changed since
     pending: PendingWrites
     polled: PollResult
     rules: Rules
-    serves: Callable[[str], bool]
-    room: int
+    serves: Callable[[str], bool]  # whether this worker takes tasks from a partition
+    room: int  # how many tasks it may claim
     slots: int
-    holds_nothing: bool
+    holds_nothing: bool  # the worker has no job, so it may claim a task that must run alone
 
     def __post_init__(self) -> None:
+        # By run, the error that the engine raised in an earlier try. The next try fails that run.
         self.broken: dict[str, JsonObject] = {}
         self.turn: Turn | None = None
-        self.decided = threading.Event()  # set once it is through with the engine, or has failed
-        self._revised: dict[int, AnyInput] = {}  # results to record in another form
+        self.decided = threading.Event()  # tells `Overlap` that the engine's part is over
+        self._revised: dict[int, AnyInput] = {}  # by a result's `id()`, what the next try records
 
     def __call__(self, transaction: Transaction) -> None:
         self.discard()
@@ -78,10 +85,11 @@ class Commit:
         self.permits = Permits(transaction, self.rules)
         self.claims = Claims(self.host, turn, self.polled, self.permits, self.serves, self.room)
         self.groups = set(self.pending.groups)
-        self.refused: list[str] = []
+        self.refused: list[str] = []  # tasks whose results are dropped, as their claims were lost
         self.refused_events: list[tuple[Run, Refusal]] = []
-        self.halted: dict[str, Halt] = {}
-        self.next_timer, self.again = inf, False
+        self.halted: dict[str, Halt] = {}  # claimed tasks that their runs no longer want
+        self.next_timer = inf
+        self.poll_again = False  # it has left work that only a poll will find
 
         turn.lock(self._runs_involved())
         written_notes = self._notes(transaction)
@@ -114,8 +122,8 @@ class Commit:
         for id in self.turn.runs if self.turn else ():
             self.cache.pop(id, None)
 
-    def tell(self) -> None:
-        """Log what matters of a commit that succeeded."""
+    def log_events(self) -> None:
+        """Write the worker's log. Call it only once the commit has succeeded."""
         for task in self.refused:
             message = f"Dropped the result of task {task}, whose claim was lost"
             log_event("result_refused", message, logging.WARNING, task=task)
@@ -139,7 +147,7 @@ class Commit:
         return ids.union(run_of(id) for id in others if is_run_id(run_of(id)))
 
     def _notes(self, transaction: Transaction) -> list[NoteRow]:
-        """Like a result, a note counts only from the worker that holds the task."""
+        """Store progress and return the notes to write, for the tasks that we still hold."""
         if not (noted := self.pending.notes):
             return []
         worker, rows = self.host.worker, []
@@ -156,9 +164,10 @@ class Commit:
         return rows
 
     def _sort_releases(self, turn: Turn) -> tuple[list[Release], list[Release]]:
-        """A plain success needs no fence if nobody else has changed its run since the claim.
+        """Split releases into successes whose claims surely hold, and the rest, for `_fence`.
 
-        A claim can only be lost with an entry in the timeline, and then the run is read anew.
+        Whoever takes a claim away also adds an entry to the run, which outdates our cached copy. So
+        if the turn uses the very copy that a job was claimed on, its claim still holds.
         """
         sure, unsure = [], []
         for each in self.pending.releases:
@@ -173,7 +182,10 @@ class Commit:
         return sure, unsure
 
     def _fence(self, transaction: Transaction, own: list[Release]) -> list[Release]:
-        """The releases on tasks that were still held, and the deaths of other workers."""
+        """Delete the tasks of some releases, and keep only those that this worker still held.
+
+        It does the same on behalf of dead workers, with the result `Lost` for their tasks.
+        """
         by_worker = {self.host.worker: own}
         for task, strand, worker in self.polled.orphans:
             lost = (
@@ -197,11 +209,12 @@ class Commit:
         for task, result, job, _ in releases:
             if result is not None and (run := turn.runs.get(run_of(task))):
                 if job:
-                    self.claims.since[run.id] = job.since
+                    self.claims.slice_began[run.id] = job.slice_began
                 found.append((run, result))
         return found
 
     def _timers(self, turn: Turn) -> Happenings:
+        """Take the timers that are due. That of a concurrency group has it checked for room."""
         if not self.polled.timers:
             return []
         found: list[tuple[Run, AnyInput]] = []
@@ -215,12 +228,14 @@ class Commit:
         return found
 
     def _messages(self, turn: Turn, timers: Happenings) -> Happenings:
+        """Take messages from the outbox, with any that must go before a timer of their run."""
         ids = {*self.polled.messages, *(run.id for run, _ in timers)}
         messages = turn.take_messages(ids) if ids else []
-        self.again = self.again or bool(messages)
+        self.poll_again = self.poll_again or bool(messages)
         return messages
 
     def _decide(self, turn: Turn, happenings: Happenings) -> None:
+        """Drive each run with its inputs. If the engine raises, start the transaction over."""
         addressed = (
             (run, getattr(each, "strand", ""))
             for run, each in happenings
@@ -236,7 +251,8 @@ class Commit:
             try:
                 turn.drive(run, self._revised.get(id(happening), happening))
             except KeyTaken:
-                # The id that `ctx.dispatch` gave is wrong, so the handler has to run again.
+                # Another run took a key for which `ctx.dispatch` had already returned a new id.
+                # The handler has to run again, to get that run's id.
                 assert isinstance(happening, Succeeded)
                 self._revised[id(happening)] = HandedBack(of=happening.of, strand=happening.strand)
                 raise Conflict from None
@@ -248,10 +264,11 @@ class Commit:
                 raise Conflict from error
 
     def _write(self, turn: Turn, more: Batch) -> None:
+        """Write the runs, claiming new tasks on the way, and note where the others now wait."""
         for writer in turn.write(self.claims.take_new if self.room > 0 else None, more):
             self.halted |= writer.halted
             self.refused_events += writer.refusals
-            self.again = self.again or bool(writer.messages)
+            self.poll_again = self.poll_again or bool(writer.messages)
             for row in writer.unclaimed:
                 if row.status == "ready":
                     self.polled.add_ready(ReadyTask(row.priority, row.due, row.partition))
@@ -261,14 +278,16 @@ class Commit:
                     self.next_timer = min(self.next_timer, row.due)
 
     def _claim(self) -> None:
+        """Let limited tasks into groups that have room, then claim from the ready tasks."""
         made_ready = self.permits.make_ready(self.groups)
         for task in made_ready:
             self.polled.add_ready(task)
         self.claims.take_waiting(self.holds_nothing, self.slots)
+        # A new group has only one ready task. Once that is claimed, others may fit beside it.
         entered = {job.row.group for job in self.claims.jobs if job.row.group is not None}
         if later := self.permits.make_ready(entered - self.groups):
-            self.again = True
-        self.again = self.again or self.permits.held_back
+            self.poll_again = True
+        self.poll_again = self.poll_again or self.permits.held_back
         self.next_timer = min(self.next_timer, self.permits.reopens_at())
         if later or len(made_ready) > len(self.claims.jobs):
-            self.claims.turn.transaction.write([], wake=True)
+            self.claims.turn.transaction.write([], wake=True)  # for other workers to take the rest

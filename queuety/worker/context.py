@@ -1,12 +1,9 @@
 """`ctx`: what a handler may ask of its run."""
 
-from __future__ import annotations
-
-import time
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from queuety.engine.events import check_event
 from queuety.errors import InvalidInput, LimitExceeded, NotFound, Refused
@@ -20,12 +17,9 @@ from queuety.turn.names import key_digest, new_run_id
 from queuety.turn.starting import admit, checked_json, checked_key, priority_number
 from queuety.turn.turn import Turn
 from queuety.values import Json, encode, loads, to_json
-
-if TYPE_CHECKING:
-    from queuety.worker.job import Job
+from queuety.worker.job import Job
 
 MAX_CHUNK_BYTES = 1024 * 1024
-_MOST_UNWRITTEN = 20_000
 
 
 class Context:
@@ -40,12 +34,15 @@ class Context:
         # The same for every attempt of this execution of the step.
         self.key: str = f"{job.row.id}:{rewound}" if rewound else job.row.id
         self._dispatched: dict[str, Dispatch] = {}  # by id, and by NAME:KEY
+        # `calling` puts these two in the attempt's result.
+        self._effects: list[Dispatch | Delivery] = []  # runs to start and events to send
+        self._cut_short = False  # the handler has seen `cancelled`, so its work may be partial
 
     @property
     def cancelled(self) -> bool:
         """Whether the result is no longer wanted. A long handler should check it now and then."""
-        self._job.cut_short = self._job.cancelled
-        return self._job.cut_short
+        self._cut_short = self._job.is_cancelled
+        return self._cut_short
 
     def progress(self, done: float, total: float | None = None) -> None:
         progress = to_json({"done": done, "total": total}, "progress")
@@ -58,7 +55,7 @@ class Context:
         if len(encode(value)) > MAX_CHUNK_BYTES:
             raise LimitExceeded("a chunk may be up to 1 MiB; store more as an artifact")
         self._job.note("chunk", {"chunk": value})
-        keep_pace(self._job)
+        self._job.keep_pace()
 
     @cached_property
     def chunks(self) -> list[Json]:
@@ -83,7 +80,7 @@ class Context:
         def put(transaction: Transaction) -> None:
             transaction.all(runs.lock, ids=[self.run_id])
             held = transaction.all(tasks.still_held, ids=[job.row.id], worker=job.host.worker)
-            if job.closed or not held:
+            if job.is_closed or not held:
                 raise Refused("This attempt has lost its claim, and can store nothing more.")
             artifacts.put(transaction, self.run_id, self.step, artifact)
 
@@ -130,7 +127,7 @@ class Context:
             self._dispatched[effect.run] = effect
             if run_key is not None:
                 self._dispatched[f"{name}:{run_key}"] = effect
-            self._job.add_effect(effect)
+            self._effects.append(effect)
             return effect.run
 
         return self._database.peek(prepare)
@@ -156,7 +153,7 @@ class Context:
             check_event(catalog.definition(transaction, new.revision), event, value)
             return new.run
 
-        self._job.add_effect(
+        self._effects.append(
             Delivery(self._database.peek(address), event, value, key, expect_state)
         )
 
@@ -171,17 +168,11 @@ class Context:
         return self._job.message_mask
 
     def _pass_on(self, variables: Mapping[str, str]) -> None:
-        """For the `shell` handler: its program is given these, so their secrets are masked."""
+        """Mask the secrets in environment variables that `shell` gives to its program."""
         assert self._job.binding is not None
         self._job.binding.need_secrets().add_variables(variables)
 
     def _refuse_secret(self, name: str | None, what: str) -> None:
-        """Masking would make different keys equal, so they are refused instead."""
+        """Refuse a key that holds a secret, since masking would make different keys equal."""
         if isinstance(name, str) and self._job.data_mask.text(name) != name:
             raise InvalidInput(f"{what} holds a secret, and would be stored. Use a hash of it.")
-
-
-def keep_pace(job: Job) -> None:
-    """Hold a handler up while its notes come faster than they can be written."""
-    while job.notes and len(job.notes) > _MOST_UNWRITTEN and not (job.closed or job.cancelled):
-        time.sleep(0.005)

@@ -15,8 +15,12 @@ from queuety.turn.names import label
 from queuety.values import dumps
 from queuety.worker.settings import Settings, log_event
 
-# As shares of a lease. Expiry, the doubt that follows it and two ticks add up to less than one.
-_RENEW_EVERY, _EXPIRES_AFTER, _DOUBT, _TICK = 0.15, 0.65, 0.15, 0.05
+# Fractions of the `lease` setting. Expiry, its confirmation and two ticks add up to less than one,
+# so a dead worker's tasks are free again within a lease.
+_RENEW_EVERY = 0.15
+_EXPIRES_AFTER = 0.65
+_CONFIRM_FOR = 0.15  # how long another's lease must be seen expired before we delete it
+_TICK = 0.05
 
 
 def new_worker_id() -> str:
@@ -33,10 +37,10 @@ class Leases:
 
     def __init__(self, database: Database, lease: float) -> None:
         self.database, self.lease = database, lease
-        self.held: dict[str, str] = {}  # each worker's details
-        self.lapsing: set[str] = set()  # still ours, but not to be renewed
+        self.held: dict[str, str] = {}  # each worker's details, as JSON
+        self.lapsing: set[str] = set()  # workers that a signal has stopped, not to be renewed
         self._given_up: list[str] = []
-        self._suspects: dict[str, float] = {}
+        self._suspects: dict[str, float] = {}  # others' expired leases, and when we first saw that
         self._renewed_at = float("-inf")
         self._lock = threading.Lock()
         self._nudge, self._closed = threading.Event(), False
@@ -44,12 +48,12 @@ class Leases:
         self._thread.start()
 
     def hold(self, worker: str, details: str) -> None:
-        """The lease is in the database when this returns."""
+        """Start renewing a lease. It is in the database when this returns."""
         self.held[worker] = details
         self._renew()
 
     def give_up(self, worker: str) -> None:
-        """Its tasks are free for others at once."""
+        """Delete a worker's lease soon, which frees its tasks for others."""
         self.held.pop(worker, None)
         self._given_up.append(worker)
         self._nudge.set()
@@ -72,7 +76,7 @@ class Leases:
                 if not closing:
                     self._evict()
             except DatabaseError:
-                self._suspects.clear()  # they could not renew either
+                self._suspects.clear()  # the others may have been cut off too
             if closing:
                 return
 
@@ -86,14 +90,17 @@ class Leases:
 
         with self._lock:
             gone = list(self._given_up)
-            held = [pair for pair in list(self.held.items()) if pair[0] not in gone]
+            held = [(id, facts) for id, facts in list(self.held.items()) if id not in gone]
             self.database.write(renew)
             del self._given_up[: len(gone)]
             self._renewed_at = monotonic()
 
     def _evict(self) -> None:
-        """A lease ends only after it has stayed expired while we could write ourselves."""
-        doubt = min(2.0, self.lease * _DOUBT)
+        """Delete leases that stayed expired for a while in which we could write.
+
+        After an outage every lease is expired, and its worker must first get a chance to renew it.
+        """
+        confirm_for = min(2.0, self.lease * _CONFIRM_FOR)
 
         def expired(transaction: Transaction) -> list[str]:
             now, ours = transaction.now(), self.held.keys() - self.lapsing
@@ -109,10 +116,12 @@ class Leases:
 
         def evict(transaction: Transaction) -> list[str]:
             ids = expired(transaction)
-            if monotonic() - began > doubt:
+            if monotonic() - began > confirm_for:
                 self._suspects.clear()
             self._suspects = {id: self._suspects.get(id, monotonic()) for id in ids}
-            dead = [id for id, since in self._suspects.items() if monotonic() - since >= doubt]
+            dead = [
+                id for id, since in self._suspects.items() if monotonic() - since >= confirm_for
+            ]
             if dead:
                 transaction.run(workers.evict, ids=dead, now=transaction.now())
                 transaction.write([], wake=True)

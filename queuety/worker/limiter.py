@@ -1,11 +1,11 @@
-"""One queue or group: what it may have running, and what it has."""
+"""The limits of one queue or concurrency group, and how much of them is in use."""
 
 from math import ceil, inf
 
 from queuety.definitions.model import Budget
 from queuety.store.queries.tasks import TaskRow
 
-MOST_AT_ONCE = 500
+MOST_AT_ONCE = 500  # the most that `room` returns
 
 
 class Limiter:
@@ -14,8 +14,9 @@ class Limiter:
         self.budget = min((each.cost_budget or inf for each in budgets), default=inf)
         self.limit = min((each.concurrency_limit or inf for each in budgets), default=inf)
         self.rates = {each.rate_limit for each in budgets if each.rate_limit}
-        self.count, self.cost = 0, 0.0
-        self.starts_left = self.reopens_at = inf
+        self.count, self.cost = 0, 0.0  # of the tasks that are running
+        self.starts_left = inf  # how many more attempts its rate limits allow now
+        self.reopens_at = inf  # when they next allow more
         self.blocked = False  # a task did not fit, and none behind it may pass it
 
     def add(self, count: int, cost: float, group_limit: int | None) -> None:
@@ -40,7 +41,7 @@ class Limiter:
         return 0 if self.blocked else max(0, ceil(spare))
 
     def window(self, allowed: int, seconds: float) -> str:
-        """What the attempts that count toward one of its rates are stored under."""
+        """The key in `tables.starts` for one of its rate limits."""
         return f"{self.scope} {allowed}/{seconds}"
 
     def _limit_with(self, group_limit: int | None) -> float:

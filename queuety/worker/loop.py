@@ -1,4 +1,4 @@
-"""The one loop of a process that writes: wait, look, commit, and start what was claimed."""
+"""A worker's loop: collect results, poll, commit, and start the tasks that the commit claimed."""
 
 import logging
 import threading
@@ -18,6 +18,7 @@ from queuety.store.queries import tasks
 from queuety.times import iso
 from queuety.turn import schedules
 from queuety.turn.names import ALONE, run_of, split_partition, ticket_of
+from queuety.worker import calling
 from queuety.worker.capture import capturing_logs
 from queuety.worker.claims import BATCH_BYTES
 from queuety.worker.commit import Commit, PendingWrites, Release
@@ -30,19 +31,19 @@ from queuety.worker.settings import Settings, log_event
 from queuety.worker.slots import Loader, Slots
 
 _METRICS_EVERY = 2.0
-_LONGEST_BLOCKED = 2.0
+_LONGEST_BLOCKED = 2.0  # seconds that a task which must run alone may keep us from claiming
 _WAKE = object()
 
 
 class SupervisorLink:
-    """What a worker tells the supervisor of its process. This one stands for none."""
+    """What a worker tells its supervisor. This base class is for a worker that has none."""
 
     def retire(self, reason: str) -> bool:
-        """Ask for a process to take over. Returns whether one will."""
+        """Ask for a new process, while this one finishes its work. Returns whether one comes."""
         return False
 
     def expect_by(self, deadline: float) -> None:
-        """An attempt is out of time then, even if its handler never lets go of the GIL."""
+        """Give the next timeout, for the supervisor to enforce if a handler holds the GIL."""
 
 
 class Worker:
@@ -60,6 +61,7 @@ class Worker:
         """Whenever it is idle, it asks `until` whether to stop."""
         self.database, self.settings, self.id = database, settings, id
         self.should_stop: Callable[[], bool] = bool  # asked between turns
+        # Other threads reach the loop only through this queue; `_collect` lists what it holds.
         self._inbox: SimpleQueue[Any] = SimpleQueue()
         self._host = Host(database, id, self._inbox.put)
         self.in_flight = InFlight(
@@ -69,7 +71,7 @@ class Worker:
         self._overlap = Overlap(database, self._inbox.put)
         self._supervisor = supervisor or SupervisorLink()
         self._until = until or (self._poller.is_drained if settings.drain else None)
-        self._cache: dict[str, Run] = {}
+        self._cache: dict[str, Run] = {}  # the runs of claimed tasks, to save loading them again
         self._stop_by, self._metrics_at = inf, 0.0
         self._retiring = self._closing = self._disconnected = self._woken = False
         self._blocked_since: float | None = None
@@ -122,15 +124,19 @@ class Worker:
             return self._wait_for_database(error)
 
     def _collect(self, until: float) -> None:
-        """Take everything that has finished, waiting for the first if need be."""
+        """Empty the inbox. If there is nothing to write, first wait for an item up to a time.
+
+        An item is a job with its result, a wake-up, an `Overlap` that ended, or a job with notes.
+        """
         in_flight, wait = self.in_flight, 0 if self.in_flight.pending else until - time()
         size = 0
         with suppress(Empty):
             item = self._inbox.get(timeout=wait) if wait > 0 else self._inbox.get_nowait()
             while True:
                 if type(item) is tuple:
-                    in_flight.finish(*item)
-                    if (size := size + item[0].output_bytes) > BATCH_BYTES:
+                    job, result = item
+                    in_flight.finish(job, result)
+                    if (size := size + job.output_bytes) > BATCH_BYTES:
                         return
                 elif item is _WAKE:
                     self._woken, self._poller.is_stale = False, True
@@ -141,6 +147,7 @@ class Worker:
                 item = self._inbox.get_nowait()
 
     def _wind_down(self) -> None:
+        """Give up jobs if the worker is stopping, and retire it if a handler is stuck."""
         in_flight = self.in_flight
         if self._stop_by == inf and self.should_stop():
             self.stop()
@@ -152,7 +159,7 @@ class Worker:
             self._retire("a handler that timed out is stuck")
 
     def _turn(self) -> bool:
-        """Returns whether it looked, and found nothing to do."""
+        """Poll and commit, as far as either is due. Returns whether it polled and was idle."""
         in_flight, poller, now = self.in_flight, self._poller, time()
         if self._disconnected and not self._overlap.commit:
             self._reconcile()
@@ -161,10 +168,8 @@ class Worker:
         if found.next_schedule <= found.now and not (self.is_stopping or self._closing):
             self._fire_schedules()
         if now >= self._metrics_at and in_flight.metrics.cells and not in_flight.pending.metrics:
-            in_flight.pending.metrics, self._metrics_at = (
-                in_flight.metrics.take(now),
-                now + _METRICS_EVERY,
-            )
+            in_flight.pending.metrics = in_flight.metrics.take(now)
+            self._metrics_at = now + _METRICS_EVERY
         room, waiting = self._room(found), any(map(poller.serves, found.ready))
         busy = bool(in_flight.pending or found.timers or found.messages or found.orphans)
         if busy or (waiting and room > 0):
@@ -176,7 +181,7 @@ class Worker:
         return bool(found.now) and not busy and poller.poll_at > now
 
     def _room(self, found: PollResult) -> int:
-        """While a task waits to run alone, claim nothing else, so as to become free for it."""
+        """How many tasks to claim. None while one waits to run alone, so as to be free for it."""
         in_flight, serves = self.in_flight, self._poller.serves
         if self.is_stopping or self._closing:
             return 0
@@ -217,26 +222,28 @@ class Worker:
         self._follow_up(commit)
 
     def _follow_up(self, commit: Commit) -> None:
+        """After a commit has succeeded: start what it claimed, and stop what it cancelled."""
         in_flight, claims, oversized = self.in_flight, commit.claims, commit.permits.oversized
         in_flight.hold(claims.jobs)
         self._supervisor.expect_by(in_flight.next_deadline())
         in_flight.slots.submit([job for job in claims.jobs if job.row.id not in oversized])
         for id, reason in oversized.items():
             if job := in_flight.jobs.get(id):
-                in_flight.give_up(job, job.failed(LimitExceeded(reason)))
+                in_flight.release(job, calling.failed(job, LimitExceeded(reason)))
         in_flight.pending.releases += [_hand_back(row.id, row.strand) for row in claims.unwanted]
         if claims.is_full:
             in_flight.ahead = min(in_flight.ahead, len(claims.jobs))
         in_flight.halt(commit.halted)
         self._poller.learn_from(commit)
         self._cache.update(claims.runs)
+        # Once most cached runs have no task here, keep only those that do.
         if len(self._cache) > 2 * (len(in_flight.jobs) + len(in_flight.pending.releases)):
             held = {
                 run_of(id)
                 for id in (*in_flight.jobs, *(each.task for each in in_flight.pending.releases))
             }
             self._cache = {id: run for id, run in self._cache.items() if id in held}
-        commit.tell()
+        commit.log_events()
         claims.turn.close()
 
     def _fire_schedules(self) -> None:
@@ -251,7 +258,7 @@ class Worker:
         self._retiring = self._retiring or self._supervisor.retire(reason)
 
     def _wait_for_database(self, error: DatabaseError) -> bool:
-        """Returns whether to give up, as the worker was told to stop."""
+        """Pause after a database error. Returns whether to stop instead of trying again."""
         if not self._disconnected:
             log_event("database_lost", f"{error} Trying again until it is back.", logging.ERROR)
         self._disconnected = True
@@ -261,9 +268,9 @@ class Worker:
         return time() >= self._stop_by or (self._stop_by < inf and not has_results)
 
     def _reconcile(self) -> None:
-        """A commit whose answer we never got may have claimed tasks that we know nothing of."""
+        """Hand back any tasks that were claimed by a commit whose answer never reached us."""
         in_flight = self.in_flight
-        placeholders = (id for id, _ in in_flight.timed_out.values())
+        placeholders = (each.placeholder for each in in_flight.timed_out.values())
         known = {
             *in_flight.jobs,
             *(each.task for each in in_flight.pending.releases),
@@ -278,4 +285,5 @@ class Worker:
 
 
 def _hand_back(task: str, strand: str) -> Release:
+    """A row with no strand is a placeholder, which is only deleted."""
     return Release(task, HandedBack(of=ticket_of(task), strand=strand) if strand else None)

@@ -1,6 +1,6 @@
 """A second commit at once, so that Python and PostgreSQL work at the same time under load.
 
-The database sees it as another worker with our id: row locks order the two where they meet.
+It runs on its own thread and connection. Where both commits touch a run, its row lock orders them.
 """
 
 import threading
@@ -37,9 +37,8 @@ class Overlap:
         rest: list[Release] = []
         for each in pending.releases:
             plain = type(each.result) is Succeeded and each.job not in pending.notes
-            (ours if plain and run_of(each.task)[-1] < "8" else rest).append(
-                each
-            )  # ids end at random
+            # A run's id ends in a random hex digit, so this halves the runs and splits none.
+            (ours if plain and run_of(each.task)[-1] < "8" else rest).append(each)
         if min(len(ours), len(rest)) < _WORTH_SPLITTING:
             return
         ids = {run_of(each.task) for each in ours}
@@ -53,7 +52,7 @@ class Overlap:
         threading.Thread(target=self._run, args=(self.commit, whole), name="queuety-commit").start()
 
     def collect(self, pending: PendingWrites) -> Commit:
-        """Call it once the commit has ended. If it failed, its results go back on the pending."""
+        """Call it once the commit has ended. If it failed, its results return to `pending`."""
         commit, error = self.commit, self._error
         self.commit = self._error = None
         assert commit is not None
@@ -63,7 +62,8 @@ class Overlap:
         return commit
 
     def _run(self, commit: Commit, first: Commit) -> None:
-        first.decided.wait(0.1)  # in step, both would want Python at once, and then the database
+        # Start once the first commit turns to the database, so that the two take turns in Python.
+        first.decided.wait(0.1)
         try:
             self.database.write(commit)
         except BaseException as error:

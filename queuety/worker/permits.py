@@ -15,16 +15,20 @@ from queuety.worker.rules import Rules
 
 UsageByScope = dict[str, list[queries.Usage]]
 
-_START_LAG = 0.05  # an attempt starts up to this long after its claim
+# A rate limit counts an attempt from its claim, but the handler may start up to this much later.
+_START_LAG = 0.05
 
 
 class Permits:
-    """For one turn. It takes the lock only when a limit is involved."""
+    """Decides, for one transaction, which tasks may start. Without limits it takes no lock.
+
+    A scope is what a limit applies to: `queue:NAME` or `group:NAME`.
+    """
 
     def __init__(self, transaction: Transaction, rules: Rules) -> None:
         self.transaction, self.rules = transaction, rules
         self.oversized: dict[str, str] = {}  # tasks that can never fit, and why
-        self.held_back = False
+        self.held_back = False  # it has marked some ready tasks as `limited`
         self._limiters: dict[str, Limiter] = {}
         self._usage: UsageByScope | None = None
 
@@ -34,6 +38,7 @@ class Permits:
         return self._load([f"queue:{queue}"])[0].room()
 
     def reopens_at(self) -> float:
+        """When the first rate limit that is used up will allow another attempt."""
         return min(
             (g.reopens_at for g in self._limiters.values() if g.starts_left <= 0), default=inf
         )
@@ -72,6 +77,7 @@ class Permits:
             zip(groups, self._load([f"group:{group}" for group in groups]), strict=True)
         )
         waiting: list[ReadyTask] = []
+        # Go through each group's partitions in order: these groups, from after that partition.
         to_visit = {"": list(groups)}
         while to_visit:
             after, visited = to_visit.popitem()
@@ -104,6 +110,7 @@ class Permits:
         return scopes
 
     def _load(self, scopes: Collection[str], unadmitted: Iterable[TaskRow] = ()) -> list[Limiter]:
+        """The limiters of some scopes. `unadmitted` tasks don't count as running yet."""
         usage = self._read_usage(unadmitted)
         new = [self._limiter(scope, usage) for scope in scopes if scope not in self._limiters]
         self._limiters.update((limiter.scope, limiter) for limiter in new)
@@ -169,7 +176,7 @@ class Permits:
             self.held_back = True
 
     def _wake_when_open(self, groups: list[str]) -> None:
-        """A task that ends moves its group on. Where a rate holds it back, only a timer can."""
+        """Set timers for groups at a rate limit. Other groups move on when a task ends."""
         limiters = ((group, self._limiters[f"group:{group}"]) for group in groups)
         timers = [group_timer(group, g.reopens_at) for group, g in limiters if g.starts_left <= 0]
         self.transaction.write([(tasks.add_if_absent, timers)])

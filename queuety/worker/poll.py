@@ -1,4 +1,4 @@
-"""One look at what there is to do."""
+"""One poll: a single query that tells a worker what there is to do."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -11,22 +11,22 @@ from queuety.store.queries import polling, runs, tasks
 from queuety.store.queries.tasks import ReadyTask
 from queuety.store.transaction import Transaction
 
-LIMIT = 500
+LIMIT = 500  # of the timers, and of the messages, that one poll returns
 _FAMILY_READ_EVERY = 0.5
 
 
 @dataclass
 class PollResult:
-    now: float = 0
+    now: float = 0  # the database's time, or 0 if no query was made
     ready: dict[str, ReadyTask] = field(default_factory=dict)  # the first of each partition
-    timers: list[str] = field(default_factory=list)
-    messages: list[str] = field(default_factory=list)
-    halts: dict[str, Halt] = field(default_factory=dict)
-    orphans: list[tasks.Claimed] = field(default_factory=list)
+    timers: list[str] = field(default_factory=list)  # the ids of those that are due
+    messages: list[str] = field(default_factory=list)  # the runs that the outbox has some for
+    halts: dict[str, Halt] = field(default_factory=dict)  # our tasks that are no longer wanted
+    orphans: list[tasks.Claimed] = field(default_factory=list)  # held by workers with no lease
     next_timer: float = inf
     next_schedule: float = inf
     rules_version: str | None = None
-    family: list[str] | None = None  # the only runs that this worker serves
+    family: list[str] | None = None  # with a `RunFilter`, the only runs that this worker serves
 
     def add_ready(self, task: ReadyTask) -> None:
         self.ready[task.partition] = min(task, self.ready.get(task.partition, task))
@@ -34,21 +34,22 @@ class PollResult:
 
 @dataclass
 class RunFilter:
-    """For `run`: the worker serves one run, and what that starts."""
+    """For `queuety run`: the worker serves only one run and its descendants, its family."""
 
     root: str
-    resources: Sequence[Resources] = ()  # that aren't applied
-    family: set[str] = field(default_factory=set)  # those that are live
+    resources: Sequence[Resources] = ()  # limits from files that are not applied
+    family: set[str] = field(default_factory=set)  # the ids of its live runs
     read_at: float = -inf
 
     def refresh(self, transaction: Transaction) -> bool:
-        """Other workers may have added to the family. That is rare, and costly to find out."""
+        """Now and then reread the family, which other workers may add to. Says if it did."""
         if due := monotonic() - self.read_at > _FAMILY_READ_EVERY:
             self.family = {id for (id,) in transaction.all(runs.live_family, root=self.root)}
             self.read_at = monotonic()
         return due
 
     def follow(self, changed: Iterable[Run]) -> None:
+        """Update the family from the runs that our own commit changed."""
         ended = set()
         for run in changed:
             if run.origin.parent_id in self.family:
@@ -66,7 +67,8 @@ def poll(
     if run_filter is None:
         rows = transaction.all(polling.everything, **asked)
     else:
-        # Other runs' tasks may be ahead of ours in a group, with no worker to take them.
+        # Now and then count our limited tasks as ready. The tasks ahead of them in their group
+        # may be other runs', which no worker is there to take.
         asked["also"] = "limited" if run_filter.refresh(transaction) else "ready"
         found.family = list(run_filter.family)
         rows = transaction.all(polling.of_runs, runs=found.family, **asked)

@@ -1,4 +1,4 @@
-"""When a worker looks at the database, and which partitions it serves."""
+"""When a worker polls the database, and which partitions it takes tasks from."""
 
 from math import inf
 from time import time
@@ -14,9 +14,9 @@ from queuety.worker.poll import LIMIT, PollResult, RunFilter, poll
 from queuety.worker.rules import Rules, read_rules
 from queuety.worker.settings import Settings
 
-POLL = 0.25  # enough to be correct when every wake-up is lost
+POLL = 0.25  # the longest time between polls, so work is found even if every wake-up is lost
 _POLL_WHILE_DRAINING = 0.05
-_SWEEP_EVERY = 60.0
+_SWEEP_EVERY = 60.0  # how often every concurrency group is checked for room
 
 
 class Poller:
@@ -28,14 +28,10 @@ class Poller:
         in_flight: InFlight,
         run_filter: RunFilter | None,
     ) -> None:
-        self.database, self.worker, self.in_flight, self.run_filter = (
-            database,
-            worker,
-            in_flight,
-            run_filter,
-        )
+        self.database, self.worker = database, worker
+        self.in_flight, self.run_filter = in_flight, run_filter
         self.rules = Rules()
-        self.is_stale = True  # it must look before the next commit
+        self.is_stale = True  # it must poll before the next commit
         self.poll_at = 0.0
         self._queues = {label(queue) for queue in settings.queues}
         self._served: dict[str, bool] = {}
@@ -43,25 +39,30 @@ class Poller:
         self._orphans_at = self._sweep_at = 0.0
 
     def poll_if_due(self) -> PollResult:
-        """Without a look, an empty one: nothing waited last time, and nothing has woken us."""
+        """Skip the query, and find nothing, if no task waited last time and nothing woke us."""
         if self.is_stale or time() >= self.poll_at:
             return self.database.peek(self._poll)
         return PollResult(family=list(self.run_filter.family) if self.run_filter else None)
 
     def poll_by(self, moment: float) -> None:
+        """Have the next poll come at that time or sooner."""
         self.poll_at = min(self.poll_at, moment)
 
     def learn_from(self, commit: Commit) -> None:
+        """Bring the next poll forward, if a commit left tasks, messages or timers behind."""
         budgeted = (
             split_partition(partition).queue in self.rules.queues
             for partition in commit.polled.ready
         )
         self.is_stale = self.is_stale or commit.claims.partitions_left or any(budgeted)
-        self.poll_by(0 if commit.again else time() + commit.next_timer - commit.claims.turn.now)
+        self.poll_by(
+            0 if commit.poll_again else time() + commit.next_timer - commit.claims.turn.now
+        )
         if self.run_filter:
             self.run_filter.follow(commit.claims.turn.runs.values())
 
     def serves(self, partition: str) -> bool:
+        """Whether its queue is ours and not paused, and its handler may be importable here."""
         if (served := self._served.get(partition)) is None:
             queue, restriction = split_partition(partition)
             wanted = queue not in self.rules.paused and (not self._queues or queue in self._queues)
@@ -71,6 +72,7 @@ class Poller:
         return served
 
     def is_drained(self) -> bool:
+        """For `--drain`: whether all work in our partitions is done, on any worker."""
         partitions = self.database.peek(
             lambda transaction: transaction.all(polling.partitions_with_work)
         )
@@ -98,13 +100,11 @@ class Poller:
                 group for (group,) in transaction.all(limits.groups_in_use)
             )
             self._sweep_at = now + _SWEEP_EVERY
-        for partition in [
-            partition
-            for partition in found.ready
-            if split_partition(partition).restriction == ALONE
-        ]:
-            if not Permits(transaction, self.rules).room_in(split_partition(partition).queue):
-                del found.ready[partition]  # we must not stand still for a task that can't start
+        # We stop claiming while a task waits to run alone, so ignore one that a limit holds back.
+        for partition in list(found.ready):
+            queue, restriction = split_partition(partition)
+            if restriction == ALONE and not Permits(transaction, self.rules).room_in(queue):
+                del found.ready[partition]
         self._served.clear()
         schedule = found.next_schedule if found.next_schedule > found.now else inf
         soonest = now + min(found.next_timer, schedule) - found.now

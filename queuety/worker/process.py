@@ -24,6 +24,8 @@ from queuety.worker.settings import Settings, log_event
 
 @dataclass(frozen=True)
 class Plan:
+    """What the supervisor passes to each process that it starts."""
+
     url: URL
     app_dir: str
     settings: Settings
@@ -31,7 +33,10 @@ class Plan:
 
 
 class Heartbeat(ctypes.Structure):
-    """In memory shared with the supervisor."""
+    """Two times in memory that is shared with the supervisor, which kills a process that is late.
+
+    `deadline` is the next timeout of an attempt. `last_beat` is when `_listen` last ran.
+    """
 
     _fields_ = (("deadline", ctypes.c_double), ("last_beat", ctypes.c_double))
 
@@ -75,7 +80,7 @@ def serve(plan: Plan, id: str, pipe: Any, heartbeat: Heartbeat) -> None:
 
 
 def _await_lease(database: Database, worker: Worker) -> None:
-    """Others take the tasks of a worker that has no lease."""
+    """Wait for the supervisor to write our lease. Without one, others would take our tasks."""
     while not worker.is_stopping:
         with suppress(DatabaseError):
             if any(

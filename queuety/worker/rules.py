@@ -12,12 +12,12 @@ from queuety.store.transaction import Transaction
 from queuety.turn import catalog
 from queuety.turn.names import label
 
-PAUSED = "paused:"
+PAUSED = "paused:"  # with a queue's name, a setting that is non-empty while it is paused
 
 
 @dataclass(eq=False)
 class Rules:
-    version: str | None = ""  # unlike any that is stored
+    version: str | None = ""  # matches no stored version, so the first poll reads them
     paused: frozenset[str] = frozenset()
     queues: dict[str, list[Budget]] = field(default_factory=dict)
     groups: dict[str, list[Budget]] = field(default_factory=dict)
@@ -52,7 +52,7 @@ def read_rules(transaction: Transaction, unapplied: Sequence[Resources] = ()) ->
 
 
 def change_rules(transaction: Transaction, *settings: tuple[str, str]) -> None:
-    """Has every worker read the rules again."""
+    """Store any settings, and change the version so that every worker reads the rules again."""
     transaction.write(
         [(queries.put_settings, [*settings, ("rules_version", uuid4().hex)])], wake=True
     )

@@ -26,5 +26,5 @@ class Settings:
 
 
 def log_event(event: str, message: str, level: int = logging.INFO, **fields: object) -> None:
-    """`event` and `fields` are for the JSON form of the log."""
+    """Write to the worker's log. Only its JSON form shows `event` and `fields`."""
     log.log(level, "%s", message, extra={"event": event, "fields": fields})

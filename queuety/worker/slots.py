@@ -1,6 +1,7 @@
-"""Runs up to `concurrency` jobs at once: plain handlers on threads, `async` ones on a loop.
+"""Runs up to `concurrency` jobs at once: plain handlers on threads, `async` ones on asyncio.
 
-A slot takes one waiting job after another, and moves between a thread and the loop as they need.
+A slot is the right to run one handler. It takes one waiting job after another, and moves between a
+thread and the event loop as each handler needs.
 """
 
 from __future__ import annotations
@@ -15,7 +16,8 @@ from typing import TYPE_CHECKING, Literal
 
 from queuety.handlers.loading import Handler, HandlerNotFound
 from queuety.records.inputs import HandlerMissing, Result
-from queuety.worker.job import Job
+from queuety.worker import calling
+from queuety.worker.job import Job, JobState
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -31,11 +33,13 @@ class Slots:
         self._free, self._load, self._finish = count, load, finish
         self._handlers: dict[tuple[str, str], Handler] = {}
         self._lock = threading.Lock()
-        self._for_threads: SimpleQueue[Job | bool] = SimpleQueue()  # True: take any; False: exit
+        self._occupying: set[Job] = set()  # the jobs that have a slot
+        # An idle thread waits here for a job to run, True to pick one itself, or False to end.
+        self._for_threads: SimpleQueue[Job | bool] = SimpleQueue()
         self._idle_threads = 0
         self._threads = 0
         self._loop: AbstractEventLoop | None = None
-        self._coroutines: set[object] = set()
+        self._coroutines: set[object] = set()  # asyncio keeps only weak references to tasks
 
     def submit(self, jobs: Iterable[Job]) -> None:
         self.waiting.extend(jobs)
@@ -46,7 +50,7 @@ class Slots:
             self._start_slot()
 
     def take_back(self) -> list[Job]:
-        """The jobs that have not started."""
+        """Remove and return the jobs that have not started."""
         jobs = []
         try:
             while True:
@@ -57,14 +61,14 @@ class Slots:
     def abandon(self, job: Job) -> None:
         """Free the slot of a job that is out of time, though its handler may never return."""
         with self._lock:
-            if job.abandoned or job.left_slot:
+            if job not in self._occupying:
                 return
-            job.abandoned = True
+            self._occupying.remove(job)
             self._free += 1
         self.submit(())
 
     def interrupt(self, job: Job) -> None:
-        """Only an `async` handler can be stopped."""
+        """Cancel a job's `async` handler. A plain one can't be stopped."""
         if self._loop:
             self._loop.call_soon_threadsafe(lambda: job.coroutine and job.coroutine.cancel())
 
@@ -76,7 +80,7 @@ class Slots:
             self._loop_thread.join(1)
 
     def _start_slot(self) -> None:
-        """A thread picks its own first job, as a running slot may be quicker to get to it."""
+        """Wake a thread without giving it a job, as a running slot may get to that job sooner."""
         try:
             handler = self._known_handler(self.waiting[0])
         except IndexError:
@@ -87,17 +91,19 @@ class Slots:
             self._to_thread(True)
 
     def _next(self, finished: Job | None) -> Job | None:
-        """The slot's next job. With none, the slot is given up."""
+        """Take the next waiting job for a slot. If there is none, the slot becomes free."""
         with self._lock:
             if finished:
-                finished.left_slot = True
-                if finished.abandoned:
+                if finished not in self._occupying:  # `abandon` has passed its slot on already
                     return None
+                self._occupying.remove(finished)
             try:
-                return self.waiting.popleft()
+                job = self.waiting.popleft()
             except IndexError:
                 self._free += 1
                 return None
+            self._occupying.add(job)
+            return job
 
     def _known_handler(self, job: Job) -> Handler | None:
         call = job.invocation.call
@@ -115,7 +121,7 @@ class Slots:
     def _serve(self) -> None:
         while given := self._for_threads.get():
             self._work(self._next(None) if given is True else given)
-            del given
+            del given  # an idle thread must not keep its last job's values in memory
             with self._lock:
                 self._idle_threads += 1
 
@@ -125,7 +131,7 @@ class Slots:
             if handler and handler.is_async:
                 return self._to_loop(job)
             if handler:
-                self._finish((job, job.call(handler)))
+                self._finish((job, calling.call(job, handler)))
             job = self._next(job)
         return None
 
@@ -162,7 +168,8 @@ class Slots:
         def run() -> None:
             with asyncio.Runner(loop_factory=lambda: loop) as runner:
                 while not self._closing.is_set():
-                    with suppress(SystemExit, KeyboardInterrupt):  # raised in a handler's own task
+                    # A task that a handler started may raise these, which would end the loop.
+                    with suppress(SystemExit, KeyboardInterrupt):
                         runner.run(self._closing.wait())
 
         self._loop_thread = threading.Thread(target=run, name="queuety-async", daemon=True)
@@ -179,13 +186,13 @@ class Slots:
         return None
 
     async def _work_async(self, job: Job, handler: Handler) -> None:
-        """Each job has a task of its own, so that cancelling one can't reach the next."""
+        """Each job has its own asyncio task, so that cancelling one can't reach the next."""
         from asyncio import current_task
 
         job.coroutine = task = current_task()
-        if task and job.interrupted:
+        if task and job.state in (JobState.INTERRUPTING, JobState.CANCELLED):
             task.cancel()
-        result = await job.call_async(handler)
+        result = await calling.call_async(job, handler)
         job.coroutine = None
         self._coroutines.discard(task)
         self._finish((job, result))

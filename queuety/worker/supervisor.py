@@ -21,7 +21,7 @@ from queuety.worker.settings import log_event
 
 _TICK = 0.25
 _OVERDUE = 2.0  # how long a process may overrun a timeout, as when a handler holds the GIL
-_MOST_RETIRING = 4  # for each process asked for
+_MOST_RETIRING = 4  # replaced processes that may still be finishing, for each one asked for
 
 
 @dataclass(eq=False)
@@ -31,8 +31,8 @@ class Child:
     pipe: Any
     heartbeat: Heartbeat
     started_at: float
-    retiring: bool = False
-    done: bool = False
+    retiring: bool = False  # it asked to be replaced, and is finishing its work
+    done: bool = False  # it said that it is ending, so its exit is no crash
 
 
 class Supervisor:
@@ -56,7 +56,7 @@ class Supervisor:
                     )
                     self._pass_on_signals()
                     for child in list(self.children):
-                        self._attend(child)
+                        self._check(child)
         finally:
             for child in self.children:
                 child.process.kill()
@@ -77,7 +77,7 @@ class Supervisor:
                 signal.signal(number, handler)
 
     def _pass_on_signals(self) -> None:
-        """The first allows a grace period, and a second cuts it short."""
+        """The first SIGTERM or SIGINT allows a grace period, and a second cuts it short."""
         if self._signals == self._signals_passed_on:
             return
         self._signals_passed_on = self._signals
@@ -105,16 +105,16 @@ class Supervisor:
         started.start()
         theirs.close()
         self.children.append(Child(id, started, ours, heartbeat, time()))
-        with suppress(DatabaseError):  # it claims nothing until a renewal gets through
+        with suppress(DatabaseError):  # the process claims nothing until a renewal succeeds
             self.leases.hold(id, details(self.plan.settings, started.pid))
 
-    def _attend(self, child: Child) -> None:
+    def _check(self, child: Child) -> None:
         alive = child.process.is_alive()
         with suppress(EOFError, OSError):
             while child.pipe.poll():
-                self._hear(child, *child.pipe.recv())
+                self._on_message(child, *child.pipe.recv())
         if not alive:
-            self._bury(child)
+            self._reap(child)
         elif _is_stopped(child):
             self.leases.lapsing.add(child.id)
             child.heartbeat.last_beat = time()
@@ -131,7 +131,7 @@ class Supervisor:
         else:
             self.leases.lapsing.discard(child.id)
 
-    def _hear(self, child: Child, message: str, detail: str) -> None:
+    def _on_message(self, child: Child, message: str, detail: str) -> None:
         if message == "retire":
             child.retiring = True
             log_event(
@@ -144,7 +144,7 @@ class Supervisor:
             child.done = True
             self.wanted -= message == "drained" and not child.retiring
 
-    def _bury(self, child: Child) -> None:
+    def _reap(self, child: Child) -> None:
         self.children.remove(child)
         self.leases.give_up(child.id)
         child.pipe.close()

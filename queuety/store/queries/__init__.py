@@ -1,1 +1,1 @@
-"""Every statement, by subject. A parameter is named in each `bindparam`, `Among` and `listed`."""
+"""Every statement, by subject. `bindparam`, `Among` and `listed` each name a parameter."""
