@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from itertools import islice
 
 from queuety.values import Json, dumps
 
@@ -33,6 +34,8 @@ def lines_of(value: object) -> list[str]:
 
 def escape_json(text: str) -> str:
     """JSON text of the same value, with the characters escaped that a terminal would obey."""
+    if text.isascii() and "\x7f" not in text:  # much quicker than the search
+        return text
     return _UNSAFE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
@@ -54,7 +57,18 @@ def shorten(text: str, cells: int, mark: str = "...") -> str:
 
 
 def preview(value: Json, cells: int = 200) -> str:
-    return shorten(escape_json(dumps(value)), cells)
+    return shorten(escape_json(dumps(_beginning(value, 2 * cells + 1))), cells)
+
+
+def _beginning(value: Json, length: int) -> Json:
+    """A value whose JSON starts with the same `length` characters, however large this one is."""
+    if isinstance(value, dict):
+        return {
+            key: _beginning(item, length) for key, item in islice(value.items(), length // 4 + 1)
+        }
+    if isinstance(value, list):
+        return [_beginning(item, length) for item in value[: length // 2 + 1]]
+    return value[:length] if isinstance(value, str) else value
 
 
 def count(number: int, noun: str) -> str:

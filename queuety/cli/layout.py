@@ -5,6 +5,7 @@ import re
 import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import Literal
 
 import click
@@ -40,16 +41,38 @@ def table(
     last: Literal["keep", "clip", "drop"] = "keep",
 ) -> Iterator[str]:
     """A row is one line. `last` is what becomes of the last column on too narrow a terminal."""
-    cells = [["-" if cell is None else escape(cell) for cell in row] for row in (header, *rows)]
-    if len(cells) == 1:
-        return
-    widths = [max(map(width, column)) for column in zip(*cells, strict=True)]
+    kept = list(rows)
+    return long_table(header, kept, column_widths(header, kept), last)
+
+
+def column_widths(header: Sequence[str], rows: Iterable[Sequence[object]]) -> list[int]:
+    widths = list(map(width, header))
+    for row in rows:
+        widths = list(map(max, widths, map(width, _cells(row))))
+    return widths
+
+
+def long_table(
+    header: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    widths: Sequence[int],
+    last: Literal["keep", "clip", "drop"] = "keep",
+) -> Iterator[str]:
+    """A table whose widths are known, so that it holds only one row at a time."""
     room = shutil.get_terminal_size().columns - sum(size + len(_GAP) for size in widths[:-1])
-    if last != "keep" and room < widths[-1] and sys.stdout.isatty():
-        for row in cells:
-            row[-1] = clip(row[-1], room) if last == "clip" and room >= _NARROWEST else ""
-    yield paint(_row(cells[0], widths), bold=True)
-    yield from (_row(row, widths) for row in cells[1:])
+    is_too_wide = last != "keep" and room < widths[-1] and sys.stdout.isatty()
+
+    def line(row: Sequence[object]) -> str:
+        cells = _cells(row)
+        if is_too_wide:
+            cells[-1] = clip(cells[-1], room) if last == "clip" and room >= _NARROWEST else ""
+        return _row(cells, widths)
+
+    return _led_by(paint(line(header), bold=True), map(line, rows))
+
+
+def _cells(row: Sequence[object]) -> list[str]:
+    return ["-" if cell is None else escape(cell) for cell in row]
 
 
 def clip(text: str, cells: int) -> str:
@@ -74,16 +97,24 @@ def fields(pairs: Iterable[Field]) -> Iterator[str]:
             yield f"{'' if number else label:{size}}{_GAP}{line}".rstrip()
 
 
-def indent(lines: Iterable[str], by: int = 2) -> list[str]:
-    return [" " * by + line if line else "" for line in lines]
+def indent(lines: Iterable[str], by: int = 2) -> Iterator[str]:
+    return (" " * by + line if line else "" for line in lines)
 
 
 def sections(*parts: Iterable[str]) -> Iterator[str]:
     """The parts that aren't empty, with a blank line between them."""
-    for number, lines in enumerate(filter(None, map(list, parts))):
-        yield from ["", *lines] if number else lines
+    return separated(parts)
 
 
-def titled(title: str, lines: Iterable[str]) -> list[str]:
-    body = indent(lines)
-    return [paint(title, bold=True), *body] if body else []
+def separated(parts: Iterable[Iterable[str]]) -> Iterator[str]:
+    return islice(chain.from_iterable(_led_by("", part) for part in parts), 1, None)
+
+
+def titled(title: str, lines: Iterable[str]) -> Iterator[str]:
+    return _led_by(paint(title, bold=True), indent(lines))
+
+
+def _led_by(first: str, lines: Iterable[str]) -> Iterator[str]:
+    """Nothing at all if there are no lines."""
+    for number, line in enumerate(lines):
+        yield from (line,) if number else (first, line)

@@ -28,6 +28,12 @@ status_filter = click.option(
     help="Only runs that are running, waiting, paused, completed, failed or cancelled.",
 )
 all_option = click.option("--all", "whole", is_flag=True, help="Leave nothing out of a long text.")
+after_option = click.option(
+    "--after", type=click.IntRange(0), default=0, metavar="ENTRY", help="Start after this entry."
+)
+entries_option = click.option(
+    "--limit", type=click.IntRange(1), metavar="N", help="Cover at most so many entries."
+)
 
 
 def place_options() -> list[click.Parameter]:

@@ -1,6 +1,7 @@
 """Results go to standard output, and messages to standard error."""
 
 from collections.abc import Callable, Iterable
+from itertools import islice
 from typing import NoReturn, TypeVar
 
 import click
@@ -11,6 +12,8 @@ from queuety.values import dumps
 
 T = TypeVar("T")
 
+_LINES_PER_WRITE = 1000
+
 
 def show(result: T, as_json: bool, view: Callable[[T], Iterable[str]]) -> None:
     if as_json:
@@ -20,8 +23,17 @@ def show(result: T, as_json: bool, view: Callable[[T], Iterable[str]]) -> None:
 
 
 def print_lines(lines: Iterable[str]) -> None:
-    if text := "\n".join(lines):
-        click.echo(text)
+    remaining = iter(lines)
+    while batch := list(islice(remaining, _LINES_PER_WRITE)):
+        if batch != [""]:
+            click.echo("\n".join(batch))
+
+
+def print_json_chunks(chunks: Iterable[bytes]) -> None:
+    """For JSON that comes in pieces, none of which ends inside a character."""
+    for chunk in chunks:
+        click.echo(escape_json(chunk.decode()).encode(), nl=False)
+    click.echo(b"")
 
 
 def print_json(value: object, indent: int = 2) -> None:

@@ -11,26 +11,35 @@ from typing import Self
 from queuety.cli.layout import clip
 from queuety.cli.output import say
 from queuety.cli.views.notes import note_lines
-from queuety.cli.views.timeline import Narrator, is_failure
+from queuety.cli.views.timeline import describe, is_failure, is_in_item
 from queuety.cli.views.times import clock
 from queuety.client import Queuety
-from queuety.client.results import Record
+from queuety.client.timelines import open_timeline, shown_kind
 from queuety.errors import DatabaseError
+from queuety.history.states import completes_step
+from queuety.history.timeline import Timeline
+from queuety.records import entries, inputs
+from queuety.records.entries import Entry
 from queuety.text import count, escape
+from queuety.times import iso
 
 _POLL = 0.1  # seconds
 _COUNT_EVERY = 1.0  # seconds between two lines that count the items' steps
 _QUOTA = 20  # lines of each sort from the items of fan-outs; after that they are only counted
 _WIDTH = 66  # cells, which with the time makes 80
-_SILENT = ("started", "branch_merged", "settled", "event_taken", "timer_fired", "watched")
+_SILENT = (
+    *(inputs.Started, inputs.Settled, inputs.Woke, inputs.Watch),
+    *(entries.BranchMerged, entries.EventTaken),
+)
 
 
 class Progress:
+    _timeline: Timeline  # from `start` on
+
     def __init__(self, q: Queuety) -> None:
-        self._q, self._narrator = q, Narrator()
+        self._q = q
         self._done = threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)
-        self._run = ""
         self._last_entry = self._last_note = 0
         self._from_items = Counter[str]()
         self._counted, self._next_count_at = _QUOTA, 0.0
@@ -45,7 +54,7 @@ class Progress:
             self._report()
 
     def start(self, run: str) -> None:
-        self._run = run
+        self._timeline = Timeline(self._q.database.peek, run)
         say(f"Run {run}")
         self._thread.start()
 
@@ -60,27 +69,29 @@ class Progress:
             say("\n".join(lines))
 
     def _new_entries(self) -> Iterator[tuple[str, str]]:
-        for entry in self._q.timeline(self._run, after=self._last_entry):
+        timeline = self._timeline
+        _, span = open_timeline(self._q.database, timeline.run_id, self._last_entry)
+        for entry in timeline.entries(span.ids):
             self._last_entry = entry.id
-            self._narrator.hear(entry)
             if self._is_shown(entry):
-                at, kind = entry.get("finished_at", entry.at), entry.kind.removeprefix("step_")
-                text = escape(f"{kind.replace('_', ' '):9} {self._narrator.describe(entry)}")
+                at = iso(entry.finished_at if isinstance(entry, inputs.Attempt) else entry.at)
+                kind = shown_kind(entry).removeprefix("step_").replace("_", " ")
+                text = escape(f"{kind:9} {describe(timeline, entry)}")
                 shown = text if is_failure(entry) else clip(text, _WIDTH)
                 yield at, f"{clock(at)}  {shown}".rstrip()
 
     def _new_notes(self) -> Iterator[tuple[str, str]]:
-        for note in self._q.follow(self._run, after=self._last_note, timeout=0):
+        timeline = self._timeline
+        for note in self._q.follow(timeline.run_id, after=self._last_note, timeout=0):
             self._last_note = note.id
-            if not self._narrator.is_item_task(note.task) or self._is_within_quota("note"):
+            if not is_in_item(timeline, timeline.entry(note.task)) or self._is_within_quota("note"):
                 yield note.at, "\n".join(note_lines(note))
 
-    def _is_shown(self, entry: Record) -> bool:
-        if not self._narrator.is_item(entry):
-            return entry.kind not in _SILENT
-        if is_failure(entry):
-            return self._is_within_quota(entry.kind)
-        return entry.kind == "step_completed" and self._is_within_quota(entry.kind)
+    def _is_shown(self, entry: Entry) -> bool:
+        if not is_in_item(self._timeline, entry):
+            return not isinstance(entry, _SILENT)
+        is_worth_a_line = is_failure(entry) or completes_step(entry)
+        return is_worth_a_line and self._is_within_quota(shown_kind(entry))
 
     def _is_within_quota(self, sort: str) -> bool:
         self._from_items[sort] += 1

@@ -2,17 +2,17 @@
 
 import json
 import sys
-from collections import Counter
 from io import StringIO
-from typing import NoReturn
+from typing import IO, NoReturn
 
 import click
 
+from queuety.client.json_streams import STRICT, Unacceptable
 from queuety.errors import InvalidInput
-from queuety.values import MAX_DEPTH, Json, JsonObject
+from queuety.values import MAX_DEPTH, Json
 
 MAX_PAYLOAD_MIB = 32
-MAX_FILE_MIB = 256  # of an `--each` file or an export
+MAX_FILE_MIB = 256  # of an `--each` file
 
 _PAYLOAD_HINT = """ Write it as '{"id": 1}', or name a file with @FILE."""
 _LINES_HINT = " Each line must hold one whole JSON object."
@@ -22,12 +22,23 @@ def read_payload(option: str | None) -> Json:
     if option is None:
         return None
     if option == "-" or option.startswith("@"):
-        return read_json(option.removeprefix("@"), MAX_PAYLOAD_MIB)
+        path = option.removeprefix("@")
+        return _parse(_read_text(path, MAX_PAYLOAD_MIB), _name_of(path))
     return _parse(option, "--payload", hint=_PAYLOAD_HINT)
 
 
-def read_json(path: str, max_mib: int = MAX_FILE_MIB) -> Json:
-    return _parse(_read_text(path, max_mib), _name_of(path))
+def open_input(path: str) -> IO[bytes]:
+    """`-` is standard input, which stays open after a `with`."""
+    if path == "-" and sys.stdin is None:
+        raise InvalidInput("Standard input is closed. Pipe the JSON in, or name a file.")
+    try:
+        return click.open_file(path, "rb")
+    except OSError as error:
+        raise _unreadable(path, error) from None
+
+
+def _unreadable(path: str, error: OSError) -> InvalidInput:
+    return InvalidInput(f"Can't read {_name_of(path)!r}: {error.strerror}.")
 
 
 def read_json_lines(path: str) -> dict[str, Json]:
@@ -48,13 +59,11 @@ def _name_of(path: str) -> str:
 
 def _read_text(path: str, max_mib: int) -> str:
     name, limit = _name_of(path), max_mib * 2**20
-    if path == "-" and sys.stdin is None:
-        raise InvalidInput("Standard input is closed. Pipe the JSON in, or name a file.")
     try:
-        with click.open_file(path, "rb") as file:
-            data: bytes = file.read(limit + 1)
+        with open_input(path) as file:
+            data = file.read(limit + 1)
     except OSError as error:
-        raise InvalidInput(f"Can't read {name!r}: {error.strerror}.") from None
+        raise _unreadable(path, error) from None
     if len(data) > limit:
         raise InvalidInput(f"{name} is too large: the limit is {max_mib} MiB.")
     try:
@@ -77,33 +86,15 @@ def _parse(text: str, source: str, *, is_line: bool = False, hint: str = "") -> 
     if not text.strip():
         raise InvalidInput(f"{source} is empty, and should hold JSON.{hint}")
     try:
-        return _DECODER.decode(text)
+        return STRICT.decode(text)
     except json.JSONDecodeError as error:
         place = f"{'' if is_line else f'line {error.lineno}, '}column {error.colno}"
         found = repr(rest) if (rest := text[error.pos : error.pos + 20]) else "the end"
         fault = f"is not valid JSON. {error.msg.removesuffix(' at')} at {place}: {found}.{hint}"
-    except _Unacceptable as error:
+    except Unacceptable as error:
         fault = str(error)
     except RecursionError:
         fault = f"is nested over {MAX_DEPTH} levels deep."
     except ValueError:
         fault = "holds an integer of over 4,000 digits. Write it as text."
     raise InvalidInput(f"{source} {fault}")
-
-
-class _Unacceptable(Exception):
-    """Text that Python's JSON parser accepts and we refuse, such as NaN or a repeated key."""
-
-
-def _without_repeats(pairs: list[tuple[str, Json]]) -> JsonObject:
-    if len(mapping := dict(pairs)) < len(pairs):
-        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
-        raise _Unacceptable(f"repeats the key {key!r:.60}. Keep one of them.")
-    return mapping
-
-
-def _refuse_constant(word: str) -> NoReturn:
-    raise _Unacceptable(f"holds {word}, which is not JSON. Write null or text instead.")
-
-
-_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_constant=_refuse_constant)

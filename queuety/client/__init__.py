@@ -11,7 +11,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, overload
+from typing import IO, TYPE_CHECKING, Any, Self, overload
 
 from sqlalchemy import URL, Engine
 
@@ -23,6 +23,7 @@ from queuety.client import (
     publishing,
     sending,
     time_travel,
+    timelines,
 )
 from queuety.client.aio import Aio
 from queuety.client.arguments import Delay, Duration, PathLike, Paths, path_list, worker_settings
@@ -44,6 +45,7 @@ from queuety.client.results import (
 )
 from queuety.client.steering import Steer
 from queuety.definitions.model import Definition
+from queuety.history.cache import Histories
 from queuety.records.inputs import Cancel, Pause, Resume, Retry
 from queuety.store.database import Database
 from queuety.times import parse_duration
@@ -71,9 +73,11 @@ class Queuety:
             db or os.environ.get("QUEUETY_DB") or DEFAULT_DATABASE, migrate_data
         )
         self.app_dir = str(Path(app_dir or os.environ.get("QUEUETY_APP_DIR") or ".").resolve())
+        self.histories = Histories(self.database)
 
     def close(self) -> None:
         """Close idle connections. Later calls open new ones."""
+        self.histories.clear()
         self.database.close()
 
     def __enter__(self) -> Self:
@@ -234,19 +238,25 @@ class Queuety:
         filters = inspecting.check_filters(name=name, kind=kind, status=status, parent_id=parent_id)
         return inspecting.list_runs(self.database, filters, limit, before)
 
-    def timeline(self, run: str, *, after: int = 0) -> list[Record]:
+    def timeline(self, run: str, *, after: int = 0, limit: int | None = None) -> list[Record]:
         """Oldest first. An entry's `of` is the id of the entry that it follows up."""
-        return inspecting.timeline(self.database, run, after)
+        return list(self.iter_timeline(run, after=after, limit=limit))
+
+    def iter_timeline(
+        self, run: str, *, after: int = 0, limit: int | None = None
+    ) -> Iterator[Record]:
+        """The entries of `timeline`, read as they are taken, in bounded memory."""
+        yield from timelines.own_records(*timelines.open_timeline(self.database, run, after, limit))
 
     def state_at(self, run: str, entry: int | str) -> JsonObject:
         """The state just after an entry of the timeline."""
-        return inspecting.state_at(self.database, run, entry)
+        return timelines.state_at(self.database, run, entry)
 
-    def trace(self, run: str) -> Trace:
-        """All that a debugger needs of a run."""
+    def trace(self, run: str, *, after: int = 0, limit: int | None = None) -> Trace:
+        """All that a debugger needs of a run, or of what began in `limit` entries of it."""
         from queuety.client.tracing import trace
 
-        return self.database.read(lambda transaction: trace(transaction, run))
+        return trace(self.histories, run, after, limit)
 
     def logs(self, run: str) -> list[LogLine]:
         """What a run's handlers have logged so far."""
@@ -309,8 +319,15 @@ class Queuety:
         """A run with its history and its definitions, as JSON that `import_run` takes."""
         return time_travel.export_run(self.database, run)
 
-    def import_run(self, exported: JsonObject) -> str:
-        """Make a copy of an exported run, and return its id. It applies nothing."""
+    def export_to(self, run: str, file: PathLike | IO[bytes]) -> None:
+        """Write the JSON of `export` to a path or a binary file, in bounded memory."""
+        time_travel.export_to(self.database, run, file)
+
+    def import_run(self, exported: JsonObject | PathLike | IO[bytes]) -> str:
+        """Make a copy of an exported run, from its JSON, a path or a binary file. Returns its id.
+
+        It applies nothing.
+        """
         return time_travel.import_run(self.database, exported)
 
     import_ = import_run

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from functools import wraps
 from typing import Any
 
-_ITERATORS = ("stream", "follow")
+_ITERATORS = ("stream", "follow", "iter_timeline")
 
 
 class Aio:

@@ -1,45 +1,33 @@
-"""A run as one portable value, and a new run made from that."""
-
-from __future__ import annotations
+"""A run as one portable value. `importing` makes a new run from it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Literal
+from functools import partial
+from typing import Literal, TypeVar
 
-from lz4.block import LZ4BlockError
-from msgspec import MsgspecError, Struct, convert, to_builtins
+from msgspec import Raw, Struct
 
-from queuety.client import describing
-from queuety.client.revisions import Revision, keep
-from queuety.definitions.model import Definition
-from queuety.engine.history import state_after
-from queuety.engine.restoring import unattempted_calls
+from queuety.client import describing, notes
+from queuety.client.json_streams import StreamedObject
+from queuety.client.revisions import Revision
 from queuety.engine.run import Run
-from queuety.engine.scope import state_of
-from queuety.errors import InvalidInput, QueuetyError, ValueUnreadable
-from queuety.records.large_values import LargeValues, Piece
-from queuety.records.restore_points import restore
-from queuety.restore.copying import definitions_of, start_copy
-from queuety.restore.snapshots import Past, past_of, put_in_place
+from queuety.records.large_values import Piece
+from queuety.records.timeline import split_page
+from queuety.restore.copying import definitions_of
+from queuety.store.database import Database
 from queuety.store.queries import catalog as catalog_queries
-from queuety.store.queries import history, notes
+from queuety.store.queries import history
+from queuety.store.statements import Query
 from queuety.store.transaction import Transaction
 from queuety.turn import artifacts, catalog
-from queuety.turn.loading import Reader
-from queuety.turn.names import new_run_id
-from queuety.turn.starting import checked_json
-from queuety.turn.turn import Turn
-from queuety.turn.writing import piece_rows
-from queuety.upgrade.replay import replay
-from queuety.values import Json, JsonObject, dumps, loads
+from queuety.turn.loading import Reader, no_such_run
+from queuety.values import JsonObject, loads
 
-_ENTRIES_PER_PAGE = 500
-_ALL = 2**31 - 1
-# What a file that was edited, or that is no export at all, can lead to.
-_DAMAGE = (
-    *(MsgspecError, LZ4BlockError, ValueUnreadable, RecursionError),
-    *(LookupError, TypeError, ValueError, AttributeError, AssertionError),
-)
+FORMAT = 2
+_ENTRIES_PER_READ = 1000
+_MOST_PIECES_PER_READ = 1000
+_BYTES_PER_READ = 4 * 1024 * 1024
+
+PageRow = TypeVar("PageRow", history.Entries, history.RestorePoints)
 
 
 class Page(Struct):
@@ -62,43 +50,77 @@ class StoredArtifact(Struct):
     step: str
 
 
-class Export(Struct):
-    format: Literal[1, 2]
-    run: JsonObject  # its status, for people to read
-    definitions: list[Revision]  # its own, then those that it may start
-    timeline: list[JsonObject]  # as stored, so a large value is a reference into `values`
-    notes: list[Note]
-    artifacts: list[StoredArtifact]
-    # Format 1 has none of these.
-    pages: list[Page] = []
-    values: list[Piece] = []
-    checkpoint: bytes | None = None  # the run as it is, if its last page has no restore points
+def export(database: Database, reference: str) -> StreamedObject:
+    """The run as it is now. Its lists are read as they are taken, a short statement at a time.
 
-    def to_json(self) -> JsonObject:
-        exported: JsonObject = loads(dumps(self))
-        return exported
+    That is safe while the run goes on, because its pages and its large values never change.
+    """
+
+    def read(transaction: Transaction) -> StreamedObject:
+        reader = Reader(transaction)
+        run = reader.decode(row := reader.row(reference))
+        (last,) = transaction.all(
+            history.restore_points_between, id=run.id, after=run.seq - 1, until=run.seq
+        )
+        checkpoint = run.checkpoint() if last.restore_points is None else None
+        pages = _pages(database, history.restore_points_between, run)
+        return StreamedObject(
+            format=FORMAT,
+            run=describing.status(transaction, run, row.has_messages),  # for people to read
+            definitions=_revisions(transaction, run),  # its own, then those that it may start
+            timeline=_entries(database, run),  # as stored: a large value refers into `values`
+            notes=_notes(database, run),
+            artifacts=_artifacts(database, run.id),
+            pages=(Page(page.last_entry, page.restore_points) for page in pages),
+            values=_pieces(database, run),
+            checkpoint=checkpoint,  # the run as it is, if its last page has no restore points
+        )
+
+    return database.read(read)
 
 
-def export(transaction: Transaction, reference: str) -> Export:
-    run = Reader(transaction).get(reference)
-    pages = transaction.all(history.pages, id=run.id, after=0, pages=_ALL)
-    checkpoint = run.checkpoint() if pages[-1].restore_points is None else None
-    pieces = transaction.all(history.pieces_after, run=run.id, after="", limit=_ALL)
-    noted = transaction.all(notes.of_run, run=run.id, kinds=["log", "chunk"], after=0)
-    return Export(
-        2,
-        to_builtins(describing.read_status(transaction, run.id)),
-        _revisions(transaction, run),
-        [entry for page in pages for entry in loads(page.entries)],
-        [Note(kind, ticket, loads(body)) for _, kind, ticket, body in noted],
-        [
-            StoredArtifact(*artifacts.read(transaction, run.id, row.key), loads(row.step))  # type: ignore[arg-type]
-            for row in transaction.all(notes.list_artifacts, run=run.id)
-        ],
-        [Page(page.last_entry, page.restore_points) for page in pages],
-        [*(Piece(row.id, row.base, row.content) for row in pieces), *run.values.unwritten.values()],
-        checkpoint,
-    )
+def _pages(database: Database, query: Query[PageRow], run: Run) -> Iterator[PageRow]:
+    after = 0
+
+    def read(transaction: Transaction) -> list[PageRow]:
+        until = min(after + _ENTRIES_PER_READ, run.seq)
+        return transaction.all(query, id=run.id, after=after, until=until)
+
+    while after < run.seq:
+        if not (pages := database.peek(read)):
+            raise no_such_run(run.id)  # it was purged meanwhile
+        yield from pages
+        after = pages[-1].last_entry
+
+
+def _entries(database: Database, run: Run) -> Iterator[Raw]:
+    for page in _pages(database, history.entries_between, run):
+        yield from split_page(page.entries)
+
+
+def _notes(database: Database, run: Run) -> Iterator[Note]:
+    for row in notes.rows_of_tasks(database, run.id, ("log", "chunk"), range(run.seq + 1)):
+        yield Note(row.kind, row.ticket, loads(row.content))
+
+
+def _artifacts(database: Database, run_id: str) -> Iterator[StoredArtifact]:
+    for each in database.peek(lambda transaction: notes.artifacts_of(transaction, run_id)):
+        packed = database.peek(partial(artifacts.read, run_id=run_id, key=each.key))
+        yield StoredArtifact(*packed, each.step)  # type: ignore[arg-type]
+
+
+def _pieces(database: Database, run: Run) -> Iterator[Piece]:
+    """A piece may be of any size, so the reads grow only while the pieces are small."""
+    after, limit = "", 1
+
+    def read(transaction: Transaction) -> list[history.PieceRow]:
+        return transaction.all(history.pieces_after, run=run.id, after=after, limit=limit)
+
+    while rows := database.peek(read):
+        yield from (Piece(row.id, row.base, row.content) for row in rows)
+        fitting = _BYTES_PER_READ * len(rows) // sum(len(row.content) for row in rows)
+        after, limit = rows[-1].id, max(min(2 * limit, fitting, _MOST_PIECES_PER_READ), 1)
+    yield from run.values.unwritten.values()
 
 
 def _revisions(transaction: Transaction, run: Run) -> list[Revision]:
@@ -108,84 +130,3 @@ def _revisions(transaction: Transaction, run: Run) -> list[Revision]:
         Revision(*map(loads, (row.content, row.handler_configs, row.source, row.description)))
         for row in (rows[id] for id in ids)
     ]
-
-
-@contextmanager
-def _refusing_damage() -> Iterator[None]:
-    try:
-        yield
-    except QueuetyError:
-        raise
-    except _DAMAGE as error:
-        raise InvalidInput(f"This is not what `queuety export` writes: {error}") from None
-
-
-def read_export(value: Json) -> Export:
-    """What can be checked without a database."""
-    with _refusing_damage():
-        exported = convert(value, Export)
-        checked_json([each.content for each in exported.definitions], "definitions")
-        for each in exported.definitions:
-            each.row(0)
-        last = len(exported.timeline)
-        if not last or [entry["id"] for entry in exported.timeline] != list(range(1, last + 1)):
-            raise ValueError("its timeline's entries are not numbered from 1 on")
-        if exported.format == 1:
-            ends = [*range(_ENTRIES_PER_PAGE, last, _ENTRIES_PER_PAGE), last]
-            exported.pages = [Page(end, None) for end in ends]
-        ends = [0, *(page.last_entry for page in exported.pages)]
-        if ends != sorted(set(ends)) or ends[-1] != last:
-            raise ValueError("its pages don't add up to its timeline")
-    return exported
-
-
-def copy_into(turn: Turn, exported: Export) -> str:
-    transaction, id, last = turn.transaction, new_run_id(turn.now), len(exported.timeline)
-    keep(transaction, exported.definitions)
-    with _refusing_damage():
-        definitions = [catalog.definition(transaction, each.id) for each in exported.definitions]
-        _store_history(transaction, id, exported)
-        past = _last_moment(turn, id, definitions[0], exported)
-        run = put_in_place(turn, past, definitions[0], id, last)
-        if state_after(run.definition, list(turn.entry_dicts(id))) != dict(state_of(run)):
-            raise ValueError("its timeline doesn't lead to the state that the run had")
-        _store_notes(transaction, run, exported)
-        start_copy(turn, run, str(exported.run["id"]), past.snapshot.entry, definitions)
-    return id
-
-
-def _store_history(transaction: Transaction, id: str, exported: Export) -> None:
-    starts = [0, *(page.last_entry for page in exported.pages)]
-    pages = [
-        history.TimelinePage(
-            id,
-            page.last_entry,
-            dumps(exported.timeline[start : page.last_entry]),
-            page.restore_points,
-        )
-        for start, page in zip(starts, exported.pages, strict=False)
-    ]
-    pieces = piece_rows(id, exported.values)
-    transaction.write([(history.add_pages, pages), (history.add_pieces, pieces)])
-
-
-def _last_moment(reader: Reader, id: str, definition: Definition, exported: Export) -> Past:
-    last, values = len(exported.timeline), LargeValues(id)
-    if exported.checkpoint:
-        points = [exported.checkpoint]
-    elif exported.format == 1 and exported.run["status"] == "completed":
-        points = replay(reader, id, definition, last, values, exported.run["output"])
-    else:
-        return past_of(reader, id, definition, last)
-    return Past(restore(points, last, values, reader), values)
-
-
-def _store_notes(transaction: Transaction, run: Run, exported: Export) -> None:
-    """A call that has yet to end an attempt starts over in the copy, so its notes stay behind."""
-    skipped = unattempted_calls(run)
-    kept = (each for each in exported.notes if each.task not in skipped)
-    rows = [notes.NoteRow(run.id, each.kind, each.task, dumps(each.body)) for each in kept]
-    transaction.write([(notes.add, rows)])
-    for each in exported.artifacts:
-        packed = artifacts.Packed(each.key, each.form, each.content)
-        artifacts.put(transaction, run.id, each.step, packed)

@@ -6,27 +6,21 @@ from typing import Any
 from queuety.client import describing, notes
 from queuety.client.polling import ticks
 from queuety.client.results import (
-    Record,
     RunStatus,
     RunSummary,
 )
 from queuety.client.transactions import read_or
-from queuety.engine.history import state_after
-from queuety.engine.run import Run
-from queuety.errors import InvalidInput, NotFound, WaitTimeout, did_you_mean
+from queuety.errors import InvalidInput, WaitTimeout, did_you_mean
 from queuety.store.database import Database
 from queuety.store.queries import runs
 from queuety.store.queries.runs import RunRow
 from queuety.store.transaction import Transaction
-from queuety.times import format_duration, iso
+from queuety.times import format_duration
 from queuety.turn.loading import Reader, no_such_run
 from queuety.turn.names import is_storable
-from queuety.values import JsonObject
 
 STATUSES = (*runs.LIVE, *runs.ENDED)
 KINDS = ("workflow", "machine")
-_TIMES = ("at", "started_at", "finished_at", "not_before", "sent_at")
-_INTERNAL = ("origin", "watcher", "reads", "as_of", "point")
 
 
 def status(database: Database, run: str) -> RunStatus:
@@ -58,37 +52,18 @@ def list_runs(
     return read_or(database, [], read)
 
 
-def timeline(database: Database, run: str, after: int) -> list[Record]:
-    def read(transaction: Transaction) -> list[Record]:
-        reader = Reader(transaction)
-        entries = reader.entry_dicts(reader.row(run).id, after)
-        steps: dict[int, str] = {}
-        return [_shown(entry, steps) for entry in entries]
-
-    return database.read(read)
-
-
-def state_at(database: Database, run: str, entry: int | str) -> JsonObject:
-    def read(transaction: Transaction) -> JsonObject:
-        reader = Reader(transaction)
-        found = reader.get(run)
-        last = entry_id(found, entry)
-        entries = [each for each in reader.entry_dicts(found.id) if each["id"] <= last]
-        return state_after(found.definition, entries)
-
-    return database.read(read)
-
-
 def follow(
     database: Database, run: str, kinds: tuple[str, ...], after: int, timeout: float | None
 ) -> Iterator[Any]:
-    cursor = notes.Notes(database.peek(lambda tx: Reader(tx).row(run).id), after)
+    id = database.peek(lambda tx: Reader(tx).row(run).id)
     for _ in ticks(timeout):
-        ended = _status_word(database, cursor.run_id) in runs.ENDED
-        yield from database.read(lambda tx: cursor.read(tx, *kinds))
+        ended = _status_word(database, id) in runs.ENDED
+        for note in notes.of_tasks(database, id, kinds, notes.ALL_TASKS, after):
+            after = note.id
+            yield note
         if ended or timeout == 0:
             return
-    raise WaitTimeout(f"Run {cursor.run_id} has not ended after {format_duration(timeout or 0)}.")
+    raise WaitTimeout(f"Run {id} has not ended after {format_duration(timeout or 0)}.")
 
 
 def _status_word(database: Database, id: str) -> str:
@@ -114,22 +89,3 @@ def find_runs(
     statuses = [filters["status"]] if "status" in filters else list(STATUSES)
     query = runs.page(frozenset(filters))
     return transaction.all(query, **filters, statuses=statuses, limit=limit, before=before or "~")
-
-
-def entry_id(run: Run, entry: int | str) -> int:
-    text = str(entry).strip()
-    if not (text.isdecimal() and len(text) < 20 and 1 <= int(text) <= run.seq):
-        raise NotFound(f"Run {run.id} has no entry {entry}. Its timeline goes from 1 to {run.seq}.")
-    return int(text)
-
-
-def _shown(entry: JsonObject, steps: dict[int, str]) -> Record:
-    shown = Record({"id": entry["id"], "kind": entry["kind"], **entry})
-    if entry["kind"] == "step_started":
-        steps[entry["id"]] = entry["step"]
-    elif entry.get("of") in steps:
-        shown["step"] = steps[entry["of"]]
-    for field in _INTERNAL:
-        shown.pop(field, None)
-    shown.update({field: iso(entry[field]) for field in _TIMES if field in entry})
-    return shown

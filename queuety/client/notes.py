@@ -1,8 +1,10 @@
 """Reads a run's log lines, chunks and artifacts."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from queuety.client.results import Artifact, Chunk, LogLine
+from queuety.store.database import Database
 from queuety.store.queries import notes as queries
 from queuety.store.transaction import Transaction
 from queuety.times import iso
@@ -11,27 +13,34 @@ from queuety.turn.loading import Reader
 from queuety.values import loads
 
 _KINDS = {"log": LogLine, "chunk": Chunk}
+_BATCH = 200
+
+ALL_TASKS = range(2**62)
 
 
-class Notes:
-    """A cursor over a run's log lines and chunks: each `read` goes on where the last ended."""
+def of_tasks(
+    database: Database, run_id: str, kinds: Sequence[str], tickets: range, after: int = 0
+) -> Iterator[Any]:
+    """The log lines or chunks that some tasks of a run have written so far, oldest first."""
+    for row in rows_of_tasks(database, run_id, kinds, tickets, after):
+        fields = loads(row.content)
+        own = {"id": row.id, "task": row.ticket, "at": iso(fields["at"])}
+        yield _KINDS[row.kind](**fields | own)
 
-    def __init__(self, run_id: str, after: int = 0) -> None:
-        self.run_id, self.after = run_id, after
 
-    def read(self, transaction: Transaction, *kinds: str, task: int | None = None) -> list[Any]:
-        query = queries.of_run if task is None else queries.of_task
-        rows = transaction.all(
-            query, run=self.run_id, kinds=list(kinds), after=self.after, task=task
-        )
-        found = []
-        for id, kind, ticket, body in rows:
-            fields = loads(body)
-            found.append(
-                _KINDS[kind](**{**fields, "id": id, "task": ticket, "at": iso(fields["at"])})
-            )
-            self.after = id
-        return found
+def rows_of_tasks(
+    database: Database, run_id: str, kinds: Sequence[str], tickets: range, after: int = 0
+) -> Iterator[queries.StoredNote]:
+    wanted = {"run": run_id, "kinds": list(kinds), "first": tickets.start, "last": tickets.stop - 1}
+
+    def read(transaction: Transaction) -> list[queries.StoredNote]:
+        return transaction.all(queries.of_tasks, after=after, limit=_BATCH, **wanted)
+
+    while rows := database.peek(read):
+        yield from rows
+        if len(rows) < _BATCH:
+            return
+        after = rows[-1].id
 
 
 def artifacts_of(transaction: Transaction, run_id: str) -> list[Artifact]:

@@ -160,6 +160,7 @@ class TracedTask(Result):
     error: JsonObject | None = None
     state_before: JsonObject | None = None
     state_after: JsonObject | None = None
+    omitted: list[str] = []  # what was left out to keep the trace small, such as `input.rows`
 
 
 class Group(Result):
@@ -176,6 +177,7 @@ class Group(Result):
     output: Json = None
     error: JsonObject | None = None
     child: str | None = None  # the run that it started
+    appended: JsonObject | None = None  # by key, the item that an `append` added
     steps: list["Group"] = []  # of a visit
 
 

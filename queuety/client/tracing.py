@@ -1,223 +1,224 @@
-"""Builds a run's trace, in one pass over its timeline."""
+"""A run's trace, or a page of it, made an item at a time from the run's history."""
 
-from collections.abc import Mapping
-from contextlib import suppress
-from typing import Any
+from bisect import bisect_left, bisect_right
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, cast
 
-from queuety.client import describing
-from queuety.client.notes import Notes, artifacts_of
-from queuety.client.results import Group, Trace, TracedAttempt, TracedEvent, TracedTask
-from queuety.definitions.model import Machine
+from msgspec import structs
+from msgspec.json import decode
+
+from queuety.client import describing, notes
+from queuety.client.json_streams import StreamedObject, json_chunks
+from queuety.client.results import Artifact, Group, Trace, TracedEvent, TracedTask
+from queuety.client.timelines import span_of
+from queuety.client.traced_tasks import TaskTracer, output_of, task_status
 from queuety.definitions.steps import Call
-from queuety.engine.history import Fold, lineage
-from queuety.engine.run import Run
-from queuety.errors import StepError
-from queuety.handlers.binding import follows_from_state
-from queuety.records.ids import MAIN
+from queuety.history.cache import Histories
+from queuety.history.executions import Execution, Status
+from queuety.history.history import History
+from queuety.records import entries, inputs
+from queuety.store.database import Database
 from queuety.store.queries import tasks
 from queuety.store.transaction import Transaction
 from queuety.times import iso
 from queuety.turn.loading import Reader
 from queuety.turn.names import task_id
-from queuety.values import Json, JsonObject, encode
+from queuety.values import encode
 
-STATE_BUDGET = 64 * 1024 * 1024  # for copies of the state; failed tasks get theirs first
-_ATTEMPTS = {
-    "step_completed": "succeeded",
-    "late_result": "succeeded",
-    "attempt_failed": "failed",
-    "attempt_deferred": "deferred",
-    "attempt_lost": "lost",
+# Each task holds two states, so without a limit a trace would grow with the state times the tasks.
+STATE_BUDGET = 64 * 1024 * 1024  # bytes for the tasks with an error, and as many for the others
+
+_VERDICTS: dict[type, Any] = {
+    entries.EventTaken: "applied",
+    entries.EventRejected: "refused",
+    entries.EventDuplicate: "duplicate",
 }
-_VERDICTS = {"event_taken": "applied", "event_refused": "refused", "event_duplicate": "duplicate"}
-_STEP_ENDS = {"step_completed": "completed", "step_failed": "failed", "step_cancelled": "cancelled"}
+_ENDINGS = {Status.COMPLETED: "completed", Status.CANCELLED: "cancelled"}
+_STORED_TASKS = {"running": "running", "retry": "retrying"}
+_UNSTORED_TASKS = {None: "paused", "failed": "buried"}  # by how the run ends; else cancelled
 
 
-def trace(transaction: Transaction, reference: str) -> Trace:
-    tracer = Tracer.of(transaction, reference)
-    tracer.add_states(sorted(tracer.tasks.values(), key=lambda task: task.error is None))
-    id = tracer.run.id
-    return Trace(
-        describing.read_status(transaction, id),
-        tracer.groups,
-        list(tracer.events.values()),
-        list(tracer.tasks.values()),
-        Notes(id).read(transaction, "log"),
-        artifacts_of(transaction, id),
-        Notes(id).read(transaction, "chunk"),
+@contextmanager
+def open_trace(
+    histories: Histories, run: str, after: int = 0, limit: int | None = None, keep: bool = True
+) -> Iterator["Tracer"]:
+    """With `keep`, the run's history stays in memory, for the next page to use."""
+    found = histories.database.peek(lambda transaction: Reader(transaction).get(run))
+    span_of(found.seq, after, limit)  # refuses a bad limit before the long part
+    source: AbstractContextManager[History] = (
+        histories.borrow(found) if keep else nullcontext(histories.new(found))
     )
+    with source as history:
+        database = histories.database
+        yield database.read(lambda tx: Tracer(database, tx, history, after, limit))
+
+
+def trace(histories: Histories, run: str, after: int, limit: int | None) -> Trace:
+    with open_trace(histories, run, after, limit, keep=limit is not None) as tracer:
+        lists = tracer.streamed()
+        # By way of JSON, so that the caller may change values that the history shares.
+        fields = {
+            field.name: decode(b"".join(json_chunks(lists[field.name])), type=field.type)
+            for field in structs.fields(Trace)
+            if field.name != "run"
+        }
+        return Trace(tracer.run, **fields)
+
+
+def trace_json(
+    histories: Histories, run: str, after: int, limit: int | None, indent: int = 0
+) -> Generator[bytes, None, None]:
+    with open_trace(histories, run, after, limit) as tracer:
+        yield from json_chunks(tracer.streamed(), indent)
 
 
 class Tracer:
-    def __init__(self, run: Run) -> None:
-        self.run, self.fold = run, Fold(run.definition)
-        self.groups: list[Group] = []
-        self.steps: dict[int, Group] = {}
-        self.tasks: dict[int, TracedTask] = {}
-        self.events: dict[int, TracedEvent] = {}
-        self._before: dict[int, Mapping[str, Json]] = {}
-        self._after: dict[int, Mapping[str, Json]] = {}
-        self._reads: dict[int, list[str]] = {}  # by the entry of each attempt that was started
-        self._seen: dict[int, Mapping[str, Json]] = {}  # likewise, where the state may have changed
+    """It holds what began at the entries of its span, with all that became of that later."""
 
-    @classmethod
-    def of(cls, transaction: Transaction, reference: str) -> "Tracer":
-        """Its tasks lack their states, and the arguments from these, until `add_states`."""
+    def __init__(
+        self,
+        database: Database,
+        transaction: Transaction,
+        history: History,
+        after: int,
+        limit: int | None,
+    ) -> None:
+        """It needs the transaction only here, to see the run and its tasks at one moment."""
         reader = Reader(transaction)
-        tracer = cls(reader.get(reference))
-        entries = lineage(list(reader.entry_dicts(tracer.run.id)))
-        claimed_at: dict[int, list[JsonObject]] = {}
-        for entry in entries:
-            if "as_of" in entry:
-                claimed_at.setdefault(entry["as_of"], []).append(entry)
-        for entry in tracer.fold.over(entries):
-            tracer._read(entry)
-            for attempt in claimed_at.get(entry["id"], ()):
-                tracer._seen[attempt["id"]] = tracer.fold.seen_by(attempt.get("strand", MAIN))
-        rows = transaction.all(tasks.of_a_run, id=tracer.run.id, limit=2**31 - 1)
-        tracer._close({row.id: row.status for row in rows})
-        return tracer
+        row = reader.row(history.timeline.run_id)
+        run = reader.decode(row)
+        history.catch_up(run.seq)
+        self.run = describing.status(transaction, run, row.has_messages)
+        self.span = span_of(run.seq, after, limit)
+        self._database, self._fold, self._timeline = database, history.fold, history.timeline
+        self.calls = TaskTracer(history.fold, history.timeline)
+        self.tasks_with_omissions = 0  # among those that `streamed` has given so far
+        self._ending = run.ending
+        open_strands = {each.strand for each in self.executions() if each.is_open and run.ending}
+        self._frozen = set(filter(run.is_frozen, open_strands))
+        rows = transaction.all(tasks.of_a_run, id=run.id, limit=2**31 - 1)
+        self._stored = {row.id: _STORED_TASKS.get(row.status, "queued") for row in rows}
 
-    def add_states(self, chosen: list[TracedTask]) -> None:
-        budget = STATE_BUDGET
-        for task in chosen:
-            last = task.attempts[-1].entry if task.attempts else 0
-            before, after = self._seen.get(last, self._before[task.id]), self._after.get(task.id)
-            task.state_before = dict(before)
-            task.state_after = (
-                task.state_before
-                if after is None and task.attempts
-                else None
-                if after is None
-                else dict(after)
-            )
-            self._add_inputs(task)
-            if (budget := budget - 2 * len(encode(task.state_before))) < 0:
-                return
+    def streamed(self) -> StreamedObject:
+        """The fields of a `Trace`."""
+        return StreamedObject(
+            run=self.run,
+            groups=self._groups(),
+            events=self.events(),
+            tasks=self._tasks(),
+            logs=self.notes("log"),
+            artifacts=self.artifacts(),
+            chunks=self.notes("chunk"),
+        )
 
-    def _add_inputs(self, task: TracedTask) -> None:
-        call: Any = self.run.definition.steps[task.path]
-        for attempt in task.attempts:
-            if (reads := self._reads.get(attempt.entry)) is not None:
-                state = dict(self._seen.get(attempt.entry, self._before[task.id]))
-                read = {name: state if name == "state" else state.get(name) for name in reads}
-                task.input = attempt.input = {
-                    **_given(call, state),
-                    **read,
-                    **(attempt.input or {}),
-                }
+    def executions(self, ids: Iterable[int] | None = None) -> Iterator[Execution]:
+        return filter(None, map(self._fold.executions.get, self.span.ids if ids is None else ids))
 
-    def _read(self, entry: JsonObject) -> None:
-        kind, at = entry["kind"], iso(entry["at"])
-        if kind in ("step_started", "step_skipped"):
-            self._begin_step(entry, at)
-        elif kind == "state_entered":
-            self._end_visit("completed", at)
-            self.groups.append(
-                Group(entry["id"], "state", entry["state"], None, None, "running", at)
-            )
-        elif kind == "event_received":
-            self.events[entry["id"]] = TracedEvent(
-                entry["id"], entry["event"], entry["payload"], at
-            )
-        elif kind in _VERDICTS and (event := self.events.get(entry["of"])):
-            verdict: Any = _VERDICTS[kind]
-            event.outcome, event.reason = verdict, entry.get("reason")
-        elif group := self.steps.get(entry.get("of", 0)):
-            self._follow_step(group, entry, at)
+    def visits(self) -> list[int]:
+        """Those that began in the span, and the one before if it has steps in the span."""
+        visits, ids = self._fold.visits, self.span.ids
+        first, last = bisect_left(visits, ids.start), bisect_left(visits, ids.stop)
+        before_first = range(ids.start, visits[first] if first < last else ids.stop)
+        goes_on = first > 0 and any(self.executions(before_first))
+        return visits[first - goes_on : last]
 
-    def _begin_step(self, entry: JsonObject, at: str) -> None:
-        id, step, strand = entry["id"], self.run.definition.steps[entry["path"]], entry["strand"]
-        skipped = entry["kind"] == "step_skipped"
+    def steps_and_visits(self) -> Iterator[Execution | Group]:
+        """In order: each visit, without its steps, and then those."""
+        visits = self.visits()
+        yield from self.executions(self._between(0, visits[0] if visits else None))
+        for visit in visits:
+            yield self.visit(visit)
+            yield from self.executions(self._between(visit, self._visit_after(visit)))
+
+    def visit(self, id: int) -> Group:
+        """Without its steps."""
+        entry, later = cast(entries.StateEntered, self._timeline.entry(id)), self._visit_after(id)
+        group = Group(id, "state", entry.state, None, None, "running", iso(entry.at))
+        if later:
+            group.status, group.finished_at = "completed", iso(self._timeline.entry(later).at)
+        elif self.run.finished_at:
+            group.status, group.finished_at = self.run.status, self.run.finished_at
+        return group
+
+    def step(self, execution: Execution) -> Group:
+        step, read = execution.step, self._timeline.entry
+        started_at = iso(read(execution.id).at)
         group = Group(
-            id, step.kind, step.name, step.path, strand, "skipped" if skipped else "running", at
+            execution.id, step.kind, step.name, step.path, execution.strand, "running", started_at
         )
-        self.steps[id] = group
-        in_visit = isinstance(self.run.definition, Machine) and self.groups
-        (self.groups[-1].steps if in_visit else self.groups).append(group)
-        if isinstance(step, Call) and not skipped:
-            self.tasks[id] = TracedTask(
-                id, step.name, step.path, strand, step.handler, step.policy.queue, "queued", at
-            )
-            self._before[id] = self.fold.seen_by(strand)
+        if execution.end:
+            end = read(execution.end)
+            group.status, group.finished_at = _ENDINGS.get(execution.status, "failed"), iso(end.at)
+            group.output = output_of(self._timeline, execution)
+            if isinstance(end, entries.StepCompleted):
+                group.appended = self._timeline.unpack(end.appended)
+        elif execution.status is Status.SKIPPED:
+            group.status = "skipped"
+        elif self._ending and execution.strand in self._frozen:
+            group.status = self._ending
+        if execution.error:
+            group.error = cast(entries.StepFailed, read(execution.error)).error
+        if execution.child:
+            group.child = cast(entries.RunStarted, read(execution.child)).run
+        return group
 
-    def _follow_step(self, group: Group, entry: JsonObject, at: str) -> None:
-        kind, task = entry["kind"], self.tasks.get(group.id)
-        if kind in _STEP_ENDS:
-            group.status, group.finished_at = _STEP_ENDS[kind], at
-            group.output, group.error = entry.get("output"), entry.get("error", group.error)
-        elif kind == "step_revived":
-            group.status, group.finished_at, group.error = "running", None, None
-        elif kind == "error_caught":
-            group.error = entry["error"]
-        elif kind == "run_started":
-            group.child = entry["run"]
-        if task is None:
-            return
-        if kind in _ATTEMPTS and "worker" in entry:
-            self._add_attempt(task, entry)
-        if kind == "step_completed" and task.status != "buried":  # or else its `catch` completed
-            task.status, task.output, task.error = "succeeded", entry.get("output"), None
-            self._after[task.id] = self.fold.seen_by(task.strand)
-        elif kind == "step_failed":
-            same = task.error and task.error["message"] == entry["error"]["message"]
-            task.status, task.error = "buried", task.error if same else entry["error"]
-        elif kind in ("step_revived", "step_cancelled"):
-            task.status = "queued" if kind == "step_revived" else "cancelled"
+    def task(self, execution: Execution) -> TracedTask | None:
+        """None if it is not a call. Its states are left to `TaskTracer.add_states`."""
+        if not isinstance(execution.step, Call) or execution.status is Status.SKIPPED:
+            return None
+        return self.calls.task(execution, self.task_status(execution))
 
-    def _add_attempt(self, task: TracedTask, entry: JsonObject) -> None:
-        started, finished = entry.get("started_at"), float(entry.get("finished_at") or entry["at"])
-        status: Any = _ATTEMPTS[entry["kind"]]
-        earlier = task.attempts[-1] if task.attempts else None
-        number = entry.get("attempt") or (
-            earlier.attempt + (earlier.status == "failed") if earlier else 1
-        )
-        task.attempts.append(
-            TracedAttempt(
-                number,
-                status,
-                entry["id"],
-                entry["worker"],
-                task.queue,
-                None if started is None else iso(started),
-                iso(finished),
-                None if started is None else finished - started,
-                entry.get("input"),
-                entry.get("output"),
-                entry.get("error"),
-            )
-        )
-        task.error = entry.get("error", task.error)
-        if started is not None:
-            self._reads[entry["id"]] = entry.get("reads", [])
+    def task_status(self, execution: Execution) -> str:
+        """A call that hasn't ended takes its status from the task table, or else from the run."""
+        stored = self._stored.get(task_id(self.run.id, execution.id))
+        return task_status(execution) or stored or _UNSTORED_TASKS.get(self._ending, "cancelled")
 
-    def _end_visit(self, status: str, at: str | None) -> None:
-        if self.groups and self.groups[-1].kind == "state":
-            self.groups[-1].status, self.groups[-1].finished_at = status, at
+    def events(self) -> Iterator[TracedEvent]:
+        timeline = self._timeline
+        for id in filter(self._fold.events.__contains__, self.span.ids):
+            entry = cast(inputs.Event, timeline.entry(id))
+            event = TracedEvent(id, entry.event, timeline.unpack(entry.payload), iso(entry.at))
+            if decided := self._fold.events[id]:
+                verdict = timeline.entry(decided)
+                event.outcome = _VERDICTS[type(verdict)]
+                if isinstance(verdict, entries.EventRejected):
+                    event.reason = verdict.reason
+            yield event
 
-    def _close(self, stored: dict[str, str]) -> None:
-        """What is still open takes its status from the task table, or else from the run."""
-        run, status = self.run, self.run.status
-        if (finished := run.finished_at) is not None:
-            self._end_visit(status, iso(finished))
-        ending = run.ending
-        for group in self.steps.values() if ending else ():
-            if group.status == "running" and run.is_frozen(group.strand or ""):
-                group.status = ending or group.status
-        idle = {"failed": "buried", "cancelled": "cancelled", "completed": "cancelled"}.get(
-            ending or "", "paused"
-        )
-        live = {"running": "running", "retry": "retrying", None: idle}
-        for task in self.tasks.values():
-            if task.status == "queued":
-                task.status = live.get(stored.get(task_id(run.id, task.id)), "queued")
+    def notes(self, *kinds: str) -> Iterator[Any]:
+        return notes.of_tasks(self._database, self.run.id, kinds, self.span.ids)
 
+    def artifacts(self) -> list[Artifact]:
+        """They belong to no entry, so the first page has them all."""
+        if self.span.ids.start > 1:
+            return []
+        return self._database.peek(lambda tx: notes.artifacts_of(tx, self.run.id))
 
-def _given(call: Call, state: JsonObject) -> JsonObject:
-    """The arguments of its `with` that follow from the state, and so were not recorded."""
-    given = {}
-    with suppress(StepError):
-        for name, expression in call.arguments.items():
-            if follows_from_state(expression):
-                given[name] = expression.evaluate({"state": state})
-    return given
+    def _groups(self) -> Iterator[Group | StreamedObject]:
+        visits = self.visits()
+        yield from map(self.step, self.executions(self._between(0, visits[0] if visits else None)))
+        for id in visits:
+            steps = self.executions(self._between(id, self._visit_after(id)))
+            yield StreamedObject(structs.asdict(self.visit(id)), steps=map(self.step, steps))
+
+    def _tasks(self) -> Iterator[TracedTask]:
+        budgets = dict.fromkeys((True, False), STATE_BUDGET)  # by whether the task has an error
+        for execution in self.executions():
+            if task := self.task(execution):
+                if budgets[has_error := task.error is not None] >= 0:
+                    self.calls.add_states(task, execution)
+                    budgets[has_error] -= 2 * len(encode(task.state_before))
+                else:
+                    self.calls.omit_state(task, execution)
+                    self.tasks_with_omissions += 1
+                yield task
+
+    def _visit_after(self, id: int) -> int | None:
+        visits = self._fold.visits
+        place = bisect_right(visits, id)
+        return visits[place] if place < len(visits) else None
+
+    def _between(self, first: int, stop: int | None) -> range:
+        ids = self.span.ids
+        return range(max(first, ids.start), min(stop or ids.stop, ids.stop))

@@ -40,6 +40,18 @@ class Expression:
         return frozenset(read.name for text in templates for read in reads(text, self.bare))
 
     @cached_property
+    def state_keys(self) -> tuple[str, ...] | None:
+        """The keys, if it only reads a part of the state, as `{{ state.user.name }}` does."""
+        if not isinstance(self.source, str) or self.names != {"state"}:
+            return None
+        from queuety.definitions.templates.reads import as_read
+        from queuety.definitions.templates.syntax import parse
+
+        read = as_read(parse(self.source, self.bare))
+        keys = tuple(key for key in read.keys if isinstance(key, str)) if read else None
+        return keys if read and keys == read.keys else None
+
+    @cached_property
     def _evaluator(self) -> Evaluator:
         return _compile(self.source, self.bare)
 

@@ -12,14 +12,8 @@ from queuety.handlers.secrets import Secrets, mask_derived, masked_error
 from queuety.masking import MASK
 from queuety.values import Json, JsonObject, copy
 
-_ONLY_STATE = frozenset({"state"})
 _PLAIN_ENV = re.compile(r"\{\{\s*env\.\w+\s*}}")
 _EMPTY: Any = object()
-
-
-def follows_from_state(expression: Expression) -> bool:
-    """Such an argument is not recorded, as the history would then hold copies of the state."""
-    return expression.names <= _ONLY_STATE
 
 
 class Binding:
@@ -65,7 +59,8 @@ class Binding:
         scope = self.invocation.scope(expression.names)
         if "env" not in expression.names:
             value = expression.evaluate(scope)
-            if not follows_from_state(expression):
+            # The history can look up a constant or a part of the state, with no evaluation.
+            if not expression.is_constant and expression.state_keys is None:
                 self.recorded[name] = value
             return value
         secrets = self.need_secrets()

@@ -68,6 +68,16 @@ def innermost_item(strand: str) -> str:
     return strand if is_in_item(strand) else ""
 
 
+def item_indexes(strand: str) -> list[int]:
+    """The index of each item that it is in, outermost first."""
+    return [int(part.partition("#")[2]) for part in strand.split("/") if "#" in part]
+
+
+def depth_of(strand: str) -> int:
+    """How many groups it is in."""
+    return strand.count("/")
+
+
 def is_in_action(strand: str) -> bool:
     """Whether its writes reach the main strand, which those of an item never do."""
     return strand.startswith(MAIN) and not is_in_item(strand)

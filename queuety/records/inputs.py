@@ -58,7 +58,7 @@ class Attempt(Addressed, kw_only=True):
     worker: str
     started_at: float
     finished_at: float
-    input: JsonObject | None = None  # the arguments that don't follow from the state alone
+    input: JsonObject | None = None  # its arguments, but for constants and parts of the state
     reads: tuple[str, ...] = ()  # the parameters that the state filled
     as_of: int = 0  # the entry whose state it saw, if that is not the one that began its step
 

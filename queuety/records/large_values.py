@@ -233,6 +233,20 @@ def with_referred(run_id: str, texts: list[str], source: ValueSource) -> Iterato
         texts = [piece.content for piece in source.read_pieces(run_id, ids, True)] if ids else []
 
 
+def packed_items(packed: Json) -> dict[str, Json] | None:
+    """The items of a packed mapping, each still packed. None if they are in a piece."""
+    if MARK not in packed:
+        return packed  # type: ignore[no-any-return]
+    return None if type(packed[MARK]) is str else packed[MARK]
+
+
+def wrapped(value: Json) -> Json:
+    """What `unpack` reads as this value, made without storing anything."""
+    if type(value) is dict:
+        return {MARK: {key: wrapped(item) for key, item in value.items()}}
+    return {MARK: list(map(wrapped, value))} if type(value) is list else value
+
+
 def _start_of(value: Json) -> object:
     """It stays the same when something is added to the value's end."""
     if type(value) is dict:

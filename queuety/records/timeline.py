@@ -8,7 +8,7 @@ from msgspec.json import Decoder
 
 from queuety.records import entries, inputs
 from queuety.records.entries import Entry
-from queuety.records.large_values import LARGE, MARK_BYTES, LargeValues, ValueSource
+from queuety.records.large_values import LARGE, MARK_BYTES, LargeValues, ValueSource, wrapped
 from queuety.values import JsonObject, encode, loads
 
 KINDS: list[type[Entry]] = [
@@ -20,6 +20,8 @@ KINDS: list[type[Entry]] = [
     and kind.__module__ == module.__name__
     and kind.__struct_config__.tag != kind.__name__  # a base class has no tag of its own
 ]
+# The fields that hold users' data, which `decode_packed` leaves for the reader to unpack.
+PACKED_FIELDS = frozenset({"payload", "input", "output", "writes", "appended"})
 _AnyEntry: Any = Union[*KINDS]
 _decode_entry: Callable[[bytes], Entry] = Decoder(_AnyEntry).decode
 split_page: Callable[[str], list[Raw]] = Decoder(list[Raw]).decode
@@ -53,6 +55,23 @@ def decode_entries(
             yield as_entry({name: values.unpack(it, source) for name, it in loads(text).items()})
         else:
             yield _decode_entry(text)
+
+
+def decode_packed(raw: Raw, values: LargeValues, source: ValueSource) -> Entry:
+    """An entry whose `PACKED_FIELDS` are as stored, so that their large values are not read."""
+    if MARK_BYTES not in (text := bytes(raw)):
+        return _decode_entry(text)
+    fields = loads(text)
+    rest = {name: values.unpack(fields[name], source) for name in fields.keys() - PACKED_FIELDS}
+    return as_entry(fields | rest)
+
+
+def decode_0001_packed(raw: Raw) -> Entry:
+    """Like `decode_packed`. Format 0001 packed nothing, so data that looks packed is wrapped."""
+    fields = upgraded(loads(raw))
+    if MARK_BYTES in bytes(raw):
+        fields |= {name: wrapped(fields[name]) for name in fields.keys() & PACKED_FIELDS}
+    return as_entry(fields)
 
 
 def as_entry(fields: JsonObject) -> Entry:

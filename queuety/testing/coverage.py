@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 from queuety.client import Queuety
+from queuety.client.timelines import open_timeline
 from queuety.definitions.model import Definition, Machine, Transition
 from queuety.definitions.steps import Call, Location, Steps
+from queuety.records.entries import StepStarted, TransitionTaken
 from queuety.testing.library import Library
 from queuety.testing.outcome import Unreached
 
@@ -16,13 +18,16 @@ class Coverage:
 
     def __init__(self, library: Library) -> None:
         self._library = library
-        self._reached = {each.name: set[tuple[str, str]]() for each in library.named.documents}
+        self._reached = {each.name: set[tuple[type, str]]() for each in library.named.documents}
 
     def add(self, client: Queuety) -> None:
         for run in client.list_runs(limit=_ALL):
-            entries = (entry for entry in client.timeline(run.id) if "path" in entry)
-            reached = self._reached.setdefault(run.name, set())
-            reached.update((entry.kind, entry.path) for entry in entries)
+            timeline, span = open_timeline(client.database, run.id)
+            self._reached.setdefault(run.name, set()).update(
+                (type(entry), entry.path)
+                for entry in timeline.entries(span.ids)
+                if isinstance(entry, StepStarted | TransitionTaken)
+            )
 
     def unreached(self) -> list[Unreached]:
         found = []
@@ -36,15 +41,15 @@ class Coverage:
 
 
 def _missed(
-    definition: Definition, reached: set[tuple[str, str]]
+    definition: Definition, reached: set[tuple[type, str]]
 ) -> Iterator[tuple[str, str, Location]]:
     for path, step in definition.steps.items():
         leaves_no_trace = isinstance(step, Steps) and step.is_bare_list
-        if not leaves_no_trace and ("step_started", path) not in reached:
+        if not leaves_no_trace and (StepStarted, path) not in reached:
             is_guard = isinstance(step, Call) and step.method == "allows"
             yield "guard" if is_guard else "step", step.name, step.location
     for path, each in definition.transitions.items() if isinstance(definition, Machine) else ():
-        if ("transition", path) not in reached:
+        if (TransitionTaken, path) not in reached:
             yield "transition", _label(each), each.location
 
 

@@ -20,7 +20,7 @@ from queuety.store.queries.runs import RunRow
 from queuety.store.transaction import Transaction
 from queuety.turn import catalog
 from queuety.turn.names import is_run_id, key_digest
-from queuety.values import JsonObject, encode, loads
+from queuety.values import loads
 
 _MOST_PAGES = 256
 
@@ -92,9 +92,6 @@ class Reader:
             return (as_entry(upgraded(loads(each))) for each in stored)
         return decode_entries(stored, values, self)
 
-    def entry_dicts(self, run_id: str, after: int = 0) -> Iterator[JsonObject]:
-        return map(entry_dict, self.entries(run_id, after))
-
     def read_pieces(self, run_id: str, ids: list[str], with_bases: bool) -> list[Piece]:
         query = history.pieces_with_bases if with_bases else history.pieces
         try:
@@ -142,15 +139,6 @@ class LateReader:
             return self.database.peek(lambda tx: Reader(tx).read_pieces(run_id, ids, with_bases))
         except DatabaseError as error:
             raise ValueUnreadable(error) from error
-
-
-def entry_dict(entry: Entry) -> JsonObject:
-    fields: JsonObject = loads(encode(entry))
-    if hasattr(entry, "strand"):
-        fields["strand"] = entry.strand
-    if entry.kind == "attempt_succeeded":
-        fields["kind"] = "step_completed"
-    return fields
 
 
 def no_such_run(reference: str) -> NotFound:

@@ -37,7 +37,7 @@ def create_app(
     reached, besides `localhost`.
     """
     app = FastAPI(openapi_url=None, redirect_slashes=False)
-    app.state.client, app.state.debugger = q, Debugger(q.database)
+    app.state.client, app.state.debugger = q, Debugger(q.histories)
     app.state.access = access = Access(token, allowed_hosts, external_auth)
     app.state.max_body_bytes = max_body_bytes
     app.state.routes = [route for module in _ROUTES for route in module.router.routes]

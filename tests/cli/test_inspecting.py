@@ -138,3 +138,26 @@ def test_tables_fit_80_columns_and_keep_ids_whole(cli):
 def test_columns_line_up_in_any_script():
     _, *rows = table(("NAME", "N"), [("日本", 1), ("e\u0301", 2)])
     assert rows == ["日本  1", "e\u0301     2"]
+
+
+def test_timeline_and_trace_come_in_pages(cli):
+    id = cli.project.finish("hello", {"name": "Ada"}).id
+    first = cli("timeline", id, "--limit", 2)
+    assert [line.split()[0] for line in first.stdout.splitlines()] == ["ENTRY", "1", "2"]
+    rest = cli("timeline", id, "--json", *first.stderr.split()[-2:])
+    assert (json.loads(rest.stdout), rest.stderr) == (cli.json("timeline", id)[2:], "")
+    assert cli.json("trace", id, "--limit", 1)["tasks"] == []
+    assert "Hello, Ada" in cli("trace", id, "--after", 1, "--limit", 1).stdout
+
+
+def test_an_append_is_shown(cli):
+    cli("apply", cli.project.write("{workflow: a, steps: [append: {xs: 7}]}", file="a.yaml"))
+    id = cli.project.finish("a").id
+    assert 'append: appended {"xs":7}' in cli("timeline", id).stdout
+    assert 'appended  {"xs":7}' in cli("trace", id).stdout
+
+
+def test_a_trace_that_leaves_out_states_says_so(cli, monkeypatch):
+    monkeypatch.setattr("queuety.client.tracing.STATE_BUDGET", 0)
+    said = cli("trace", cli.project.finish("fan").id, "--json").stderr
+    assert "The states of 598 tasks were left out" in said

@@ -5,7 +5,6 @@ from collections import Counter
 from msgspec import to_builtins
 
 from queuety.engine import inbox
-from queuety.engine.history import lineage
 from queuety.engine.run import Run
 from queuety.engine.steps.call import CallFrame
 from queuety.engine.steps.catch import CatchFrame
@@ -110,9 +109,8 @@ def referred_to(value):
         yield from referred_to(each)
 
 
-def check_timeline(run, entries):
+def check_timeline(run, past):
     """The timeline tells of each step, event and end exactly as the position has it."""
-    past = lineage(entries)
     is_open = {}
     for entry in past:
         if entry["kind"] == "step_started":

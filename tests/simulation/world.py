@@ -7,7 +7,6 @@ from sqlalchemy import bindparam, select, update
 from queuety import QueuetyError
 from queuety.client.revisions import Revision, keep
 from queuety.engine.codec import decode_input
-from queuety.engine.history import Fold, lineage, state_after
 from queuety.engine.invocation import invocation
 from queuety.engine.restoring import restored_run
 from queuety.engine.scope import state_of
@@ -216,25 +215,26 @@ class World:
 
         def check(transaction):
             reader = Reader(transaction)
-            run, entries = reader.get(run_id), list(reader.entry_dicts(run_id))
-            assert [entry["id"] for entry in entries] == list(range(1, run.seq + 1))
-            fold = Fold(run.definition)
-            for entry in fold.over(lineage(entries)):
-                for strand, seen in self.seen[run_id, entry["id"]].items():
-                    assert dict(fold.seen_by(strand)) == seen
-            assert fold.state == dict(state_of(run))
-            ends = Counter(e["of"] for e in lineage(entries) if e["kind"] == "step_completed")
+            run, entries = reader.get(run_id), self.q.timeline(run_id)
+            assert [entry.id for entry in entries] == list(range(1, run.seq + 1))
+            history = self.q.histories.new(run)
+            states, past = history.fold.states, [entries[id - 1] for id in history.lineage]
+            for entry in past:
+                for strand, seen in self.seen[run_id, entry.id].items():
+                    assert dict(states.after(entry.id, strand)) == seen
+            assert dict(states.after(run.seq)) == dict(state_of(run))
+            ends = Counter(entry.of for entry in past if entry.kind == "step_completed")
             assert max(ends.values(), default=1) == 1
-            self.check_restore_points(reader, run, entries)
+            self.check_restore_points(reader, run)
             invariants.check(transaction, run)
-            invariants.check_timeline(run, entries)
+            invariants.check_timeline(run, past)
             if run.status == "completed":
                 assert (run.position.busy, run.position.strands) == (0, {})
 
         self.q.database.read(check)
         self.q.trace(run_id)
 
-    def check_restore_points(self, reader, run, entries):
+    def check_restore_points(self, reader, run):
         """The last is the stored run, byte for byte. Any other has the state that the fold gives."""
         last = past_of(reader, run.id, run.definition, run.seq).snapshot
         stored = {key: text.encode() for key, text in reader.scan_parts(run.id, "")}
@@ -243,7 +243,7 @@ class World:
             snapshot = past_of(reader, run.id, run.definition, entry).snapshot
             past = restored_run(run.definition, snapshot, run.id, run.seq, reader)
             past.parts.source = Snapshotted(snapshot.parts)
-            assert dict(state_of(past)) == state_after(run.definition, entries[:entry]), entry
+            assert dict(state_of(past)) == self.q.state_at(run.id, entry), entry
 
     def check_at_rest(self, run_id):
         """With no task, timer or messages left, a run has ended, or says what it waits for."""

@@ -4,6 +4,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from queuety.web import create_app
+from tests.support.project import eventually
 
 
 def start(http, name, **fields):
@@ -188,3 +189,23 @@ def test_force_ends_a_run_that_is_cleaning_up(site, http, prefix):
     assert f"/runs/{run}/cancel?force=true" in http.get(f"/runs/{run}").text
     http.post(f"{prefix}/runs/{run}/cancel?force=true", headers={"Sec-Fetch-Site": "same-origin"})
     assert site.q.status(run).status == "cancelled"
+
+
+def test_link_headers_lead_through_a_timeline_and_a_trace(site, http):
+    run = site.finish("spread", {"numbers": [2, 4, 6]}).id
+    for verb, part in (("timeline", lambda page: page), ("trace", lambda page: page["tasks"])):
+        found, url = [], f"/api/runs/{run}/{verb}?limit=4"
+        while url:
+            response = http.get(url)
+            found += part(response.json())
+            url = response.links.get("next", {}).get("url")
+        assert found == part(http.get(f"/api/runs/{run}/{verb}").json())
+        assert http.get(f"/api/runs/spread:none/{verb}").status_code == 404
+    assert [task["output"] for task in found] == [1, 2, 3]
+
+
+def test_a_download_that_is_dropped_gives_the_history_back(site, http):
+    run = site.finish("spread", {"numbers": [2] * 200, "ballast": "x" * 200_000}).id
+    with http.stream("GET", f"/api/runs/{run}/trace") as response:
+        next(response.iter_bytes(), None)
+    eventually(lambda: not site.q.histories._slots[run].lock.locked())

@@ -138,3 +138,10 @@ def test_a_diagram_that_nobody_could_read_is_not_laid_out():
     links = [(a, b, Box()) for at, a in enumerate(nodes[:-1]) for b in (nodes[at + 1], nodes[-1])]
     with pytest.raises(TooLarge):
         lay_out(nodes, links)
+
+
+def test_the_debugger_shows_what_a_step_appended(site, http):
+    site.write("{workflow: a, steps: [append: {xs: needle}]}", file="a.yaml")
+    site.q.apply(site.folder / "definitions")
+    page = http.get(f"/runs/{site.finish('a').id}?entry=2").text
+    assert "needle" in page.partition("<summary>Appended</summary>")[2].partition("</details>")[0]

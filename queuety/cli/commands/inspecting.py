@@ -8,24 +8,29 @@ from msgspec.structs import asdict
 
 from queuety.cli.options import (
     Verb,
+    after_option,
     all_option,
     client,
+    entries_option,
     json_option,
     kind_filter,
     listing_client,
     name_filter,
     status_filter,
 )
-from queuety.cli.output import print_json, print_lines, say, show
+from queuety.cli.output import print_json, print_json_chunks, print_lines, say, show
 from queuety.cli.views.notes import Note, artifacts_view, note_lines, notes_view
 from queuety.cli.views.operations import overview_view
 from queuety.cli.views.runs import runs_view
 from queuety.cli.views.status import status_view
 from queuety.cli.views.timeline import timeline_view
 from queuety.cli.views.trace import trace_view
+from queuety.client.json_streams import json_chunks
 from queuety.client.results import Chunk
+from queuety.client.timelines import Span, open_timeline, records
+from queuety.client.tracing import open_trace
 from queuety.errors import Refused
-from queuety.text import lines_of
+from queuety.text import count, lines_of
 from queuety.values import Json, JsonObject
 
 
@@ -61,20 +66,44 @@ def list_runs(limit: int, as_json: bool, **filters: Any) -> None:
 
 @click.command(cls=Verb)
 @click.argument("run")
+@after_option
+@entries_option
 @all_option
 @json_option
-def timeline(run: str, whole: bool, as_json: bool) -> None:
+def timeline(run: str, after: int, limit: int | None, whole: bool, as_json: bool) -> None:
     """Show all that happened to RUN, oldest first."""
-    show(client().timeline(run), as_json, lambda entries: timeline_view(entries, whole))
+    found, span = open_timeline(client().database, run, after, limit)
+    if as_json:
+        print_json_chunks(json_chunks(records(found, span), indent=2))
+    else:
+        print_lines(timeline_view(found, span, whole or limit is not None))
+    _name_next_page(span)
 
 
 @click.command(cls=Verb)
 @click.argument("run")
+@after_option
+@entries_option
 @all_option
 @json_option
-def trace(run: str, whole: bool, as_json: bool) -> None:
+def trace(run: str, after: int, limit: int | None, whole: bool, as_json: bool) -> None:
     """Show RUN's failures, then each step with its input, output and attempts."""
-    show(client().trace(run), as_json, lambda found: trace_view(found, whole))
+    with open_trace(client().histories, run, after, limit) as tracer:
+        if as_json:
+            print_json_chunks(json_chunks(tracer.streamed(), indent=2))
+        else:
+            print_lines(trace_view(tracer, whole or limit is not None))
+    if tracer.tasks_with_omissions:
+        say(
+            f"The states of {count(tracer.tasks_with_omissions, 'task')} were left out to keep "
+            "this small; see their `omitted`. Smaller pages have them: use --after and --limit."
+        )
+    _name_next_page(tracer.span)
+
+
+def _name_next_page(span: Span) -> None:
+    if span.next_after:
+        say(f"For the next page, add: --after {span.next_after}")
 
 
 @click.command("state-at", cls=Verb)
@@ -101,9 +130,9 @@ def logs(run: str, follow: bool, whole: bool, as_json: bool) -> None:
             else:
                 print_lines(note_lines(note))
     elif as_json:
-        print_json([_tagged(note) for note in notes])
+        print_json_chunks(json_chunks(map(_tagged, notes), indent=2))
     else:
-        print_lines(notes_view(list(notes), whole))
+        print_lines(notes_view(notes, whole))
 
 
 def _tagged(note: Note) -> JsonObject:

@@ -3,9 +3,11 @@
 import click
 
 from queuety.cli.options import Verb, client, json_option
-from queuety.cli.output import print_json, show
-from queuety.cli.reading import read_json
+from queuety.cli.output import print_json_chunks, show
+from queuety.cli.reading import open_input
 from queuety.cli.views.status import status_view
+from queuety.client import exports
+from queuety.client.json_streams import json_chunks
 
 
 @click.command(cls=Verb)
@@ -35,7 +37,7 @@ def fork(run: str, entry: str | None, as_json: bool) -> None:
 @json_option
 def export(run: str, as_json: bool) -> None:
     """Print RUN with its history and its definitions, for `import`. It is always JSON."""
-    print_json(client().export(run))
+    print_json_chunks(json_chunks(exports.export(client().database, run), indent=2))
 
 
 @click.command("import", cls=Verb)
@@ -46,7 +48,8 @@ def import_run(file: str, as_json: bool) -> None:
 
     Workers will call the handlers that the file names, so import only what you trust.
     """
-    _show_id(client().import_run(read_json(file)), as_json)
+    with open_input(file) as exported:
+        _show_id(client().import_run(exported), as_json)
 
 
 def _show_id(id: str, as_json: bool) -> None:

@@ -1,7 +1,8 @@
 """Keeps the text of a huge run short. JSON is always whole."""
 
-from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -13,7 +14,7 @@ _MAIN = 100
 
 
 def excerpt(
-    items: Sequence[T],
+    items: Iterable[T],
     whole: bool,
     is_failure: Callable[[T], object] = lambda _: False,
     is_main: Callable[[T], object] = lambda _: True,
@@ -22,17 +23,25 @@ def excerpt(
 
     A long list keeps both its ends, its first failures and the last of its main items.
     """
-    if whole or len(items) <= LONGEST:
-        yield from items
+    remaining = iter(items)
+    start = [] if whole else list(islice(remaining, LONGEST + 1))
+    if len(start) <= LONGEST:
+        yield from chain(start, remaining)
         return
-    places, expected = range(len(items)), 0
-    failures = islice((at for at in places if is_failure(items[at])), _FAILURES)
-    main = islice((at for at in reversed(places) if is_main(items[at])), _MAIN)
-    for at in sorted({*places[:_FIRST], *failures, *main, *places[-_LAST:]}):
-        if at > expected:
-            yield at - expected
-        yield items[at]
-        expected = at + 1
+    failures: list[tuple[int, T]] = []
+    main, last = deque[tuple[int, T]](maxlen=_MAIN), deque[tuple[int, T]](maxlen=_LAST)
+    for place, item in enumerate(chain(start, remaining)):
+        last.append((place, item))
+        if len(failures) < _FAILURES and is_failure(item):
+            failures.append((place, item))
+        if is_main(item):
+            main.append((place, item))
+    kept, expected = dict(chain(enumerate(start[:_FIRST]), failures, main, last)), 0
+    for place in sorted(kept):
+        if place > expected:
+            yield place - expected
+        yield kept[place]
+        expected = place + 1
 
 
 def left_out(number: int) -> str:

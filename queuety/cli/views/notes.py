@@ -1,6 +1,6 @@
 """A run's log lines, chunks and artifacts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias
 
 from queuety.cli.layout import indent, paint_status, table
@@ -13,7 +13,7 @@ from queuety.values import dumps
 Note: TypeAlias = LogLine | Chunk
 
 
-def notes_view(notes: Sequence[Note], whole: bool) -> Iterator[str]:
+def notes_view(notes: Iterable[Note], whole: bool) -> Iterator[str]:
     for each in excerpt(notes, whole, _is_alarming):
         yield from [left_out(each)] if isinstance(each, int) else note_lines(each)
 

@@ -8,12 +8,14 @@ from queuety.cli.views.errors import error_lines, traceback_lines
 from queuety.cli.views.times import between, dated
 from queuety.cli.views.waits import waits_view
 from queuety.client import Queuety
-from queuety.client.results import Error, Record, RunStatus, RunSummary
+from queuety.client.results import Error, RunStatus, RunSummary
+from queuety.history.timeline import Timeline
+from queuety.records.inputs import Failed, RunEnded
 from queuety.text import count, escape, preview, shorten
 from queuety.values import Json
 
 _MOST_KEYS = 20
-_RECENT_ENTRIES = 1000
+_ENTRIES_AT_A_TIME = 1000
 
 
 def status_view(q: Queuety, run: RunStatus) -> Iterator[str]:
@@ -49,23 +51,25 @@ def diagnosis(q: Queuety, run: RunSummary) -> Iterator[str]:
     return sections(
         titled("The handler raised", _traceback(cause)),
         titled("Cleaning up raised", _traceback(cleanup)),
-        advice_view(run, failed_child=cause.get("run") if cause else None),
+        advice_view(run, failed_child=cause.run if isinstance(cause, RunEnded) else None),
     )
 
 
-def _origin(q: Queuety, run: RunSummary, error: Error | None) -> Record | None:
+def _origin(q: Queuety, run: RunSummary, error: Error | None) -> Failed | RunEnded | None:
     """The failed attempt or child that an error came from. It is nearly always a recent entry."""
     if error is None:
         return None
-    for after in dict.fromkeys((max(run.last_entry - _RECENT_ENTRIES, 0), 0)):
-        for entry in reversed(q.timeline(run.id, after=after)):
-            found = entry.kind in ("attempt_failed", "run_ended") and entry.get("error")
+    timeline = Timeline(q.database.peek, run.id)
+    for last in range(run.last_entry, 0, -_ENTRIES_AT_A_TIME):
+        batch = timeline.entries(range(max(last - _ENTRIES_AT_A_TIME, 0) + 1, last + 1))
+        for entry in reversed([each for each in batch if isinstance(each, Failed | RunEnded)]):
+            found = entry.error
             if found and found["message"] in error.message and found["type"] == error.type:
                 return entry
     return None
 
 
-def _traceback(entry: Record | None) -> list[str]:
+def _traceback(entry: Failed | RunEnded | None) -> list[str]:
     return traceback_lines(entry.error) if entry else []
 
 

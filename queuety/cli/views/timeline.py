@@ -1,86 +1,89 @@
 """A timeline, an entry a line."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from time import time
 
-from queuety.cli.layout import table
+from queuety.cli.layout import column_widths, long_table, table
 from queuety.cli.views.errors import error_line
 from queuety.cli.views.excerpts import excerpt, left_out
 from queuety.cli.views.times import between, clock, date_and_time
 from queuety.client.results import Record
+from queuety.client.timelines import Span, record_of, shown_kind
+from queuety.history.timeline import Timeline
+from queuety.records import entries, ids, inputs
+from queuety.records.entries import Entry
 from queuety.text import preview, shorten
 from queuety.times import format_duration, iso
 
 # Shown as `field value`, in this order, by every kind of entry that has them.
 _FIELDS = (
     *("name", "run", "status", "guard", "allowed", "keys", "until", "not_before", "to"),
-    *("source", "sender", "by", "cause", "reason", "message", "payload", "output"),
+    *("source", "sender", "by", "cause", "reason", "message", "payload", "output", "appended"),
 )
+_DATA = ("payload", "output", "appended")
+_HEADER = ("ENTRY", "TIME (UTC)", "KIND", "DETAIL")
 
 
-def timeline_view(entries: Sequence[Record], whole: bool) -> Iterator[str]:
-    narrator, today = Narrator(), iso(time())[:10]
-    when = clock if all(entry.at.startswith(today) for entry in entries) else date_and_time
-    for entry in entries:
-        narrator.hear(entry)
-    rows = (
-        ("", "", "", left_out(each))
-        if isinstance(each, int)
-        else (each.id, when(each.at), each.kind, narrator.describe(each))
-        for each in excerpt(entries, whole, is_failure, lambda each: not narrator.is_item(each))
-    )
-    return table(("ENTRY", "TIME (UTC)", "KIND", "DETAIL"), rows, last="keep" if whole else "clip")
+def timeline_view(timeline: Timeline, span: Span, whole: bool) -> Iterator[str]:
+    if not span.ids:
+        return iter(())
+    today, ends = iso(time())[:10], map(timeline.entry, (span.ids[0], span.ids[-1]))
+    when = clock if all(iso(entry.at).startswith(today) for entry in ends) else date_and_time
+
+    def row(entry: Entry | int) -> tuple[object, ...]:
+        if isinstance(entry, int):
+            return "", "", "", left_out(entry)
+        return entry.id, when(iso(entry.at)), shown_kind(entry), describe(timeline, entry)
+
+    found = timeline.entries(span.ids)
+    if not whole:
+        shown = excerpt(found, whole, is_failure, lambda each: not is_in_item(timeline, each))
+        return table(_HEADER, map(row, shown), last="clip")
+    longest_kind = max(map(shown_kind, timeline.entries(span.ids)), key=len)
+    widest = span.ids[-1], when(iso(0)), longest_kind, ""
+    return long_table(_HEADER, map(row, found), column_widths(_HEADER, [widest]))
 
 
-def is_failure(entry: Record) -> bool:
-    return "error" in entry or entry.kind in ("attempt_lost", "handler_missing", "event_refused")
+def is_failure(entry: Entry) -> bool:
+    is_setback = isinstance(entry, inputs.Lost | inputs.HandlerMissing | entries.EventRejected)
+    return is_setback or getattr(entry, "error", None) is not None
+
+
+def is_in_item(timeline: Timeline, entry: Entry) -> bool:
+    return ids.is_in_item(_strand_of(timeline, entry))
 
 
 def step_label(step: str, strand: str | None) -> str:
     """In a fan-out, with the index of its item: `resize[3]`."""
-    items = (part.partition("#")[2] for part in (strand or "").split("/"))
-    return step + "".join(f"[{index}]" for index in items if index)
+    return step + "".join(f"[{index}]" for index in ids.item_indexes(strand or ""))
 
 
-class Narrator:
-    """Remembers which step each entry follows up."""
-
-    def __init__(self) -> None:
-        self._steps: dict[int, tuple[str, str]] = {}
-
-    def hear(self, entry: Record) -> None:
-        if entry.kind == "step_started":
-            self._steps[entry.id] = entry.step, entry.strand
-
-    def is_item(self, entry: Record) -> bool:
-        return "#" in self._step_of(entry)[1]
-
-    def is_item_task(self, task: int) -> bool:
-        return self.is_item(Record(of=task))
-
-    def describe(self, entry: Record) -> str:
-        subject, details = step_label(*self._step_of(entry)), ", ".join(_details(entry))
-        return f"{subject}: {details}" if subject and details else subject or details
-
-    def _step_of(self, entry: Record) -> tuple[str, str]:
-        own = entry.get("step", ""), entry.get("strand", "")
-        return self._steps.get(entry.get("of", 0), own)
+def describe(timeline: Timeline, entry: Entry) -> str:
+    record = record_of(timeline, entry)
+    subject = step_label(record.get("step") or "", _strand_of(timeline, entry))
+    details = ", ".join(_details(entry, record))
+    return f"{subject}: {details}" if subject and details else subject or details
 
 
-def _details(entry: Record) -> Iterator[str]:
-    if entry.kind == "transition":
-        yield f"{entry['from']} -> {entry.to or entry['from']} on {entry.event or entry.cause}"
+def _strand_of(timeline: Timeline, entry: Entry) -> str:
+    """Empty for an entry that is about no step."""
+    return getattr(entry, "strand", None) or getattr(timeline.step_of(entry), "strand", "")
+
+
+def _details(entry: Entry, record: Record) -> Iterator[str]:
+    if isinstance(entry, entries.TransitionTaken):
+        yield f"{entry.source} -> {entry.to or entry.source} on {entry.event or entry.cause}"
         return
-    yield from (entry[field] for field in ("state", "event") if entry.get(field))
-    if entry.get("attempt", 1) > 1 or entry.kind == "attempt_failed":
-        yield f"attempt {entry.attempt}"
-    if "started_at" in entry:
-        yield between(entry.started_at, entry.finished_at)
-    if "delay" in entry:
+    yield from (record[field] for field in ("state", "event") if record.get(field))
+    if isinstance(entry, inputs.Attempt):
+        if entry.attempt > 1 or isinstance(entry, inputs.Failed):
+            yield f"attempt {entry.attempt}"
+        yield between(record.started_at, record.finished_at)
+    if isinstance(entry, inputs.Deferred):
         yield f"again in {format_duration(entry.delay)}"
-    if entry.get("error"):
-        yield error_line(entry.error)
+    if record.get("error"):
+        yield error_line(record.error)
     for field in _FIELDS:
-        if (value := entry.get(field)) not in (None, {}):
-            is_text = isinstance(value, str) and field not in ("payload", "output")
+        if (value := record.get(field)) not in (None, {}):
+            is_text = isinstance(value, str) and field not in _DATA
             yield f"{field} {shorten(value, 300) if is_text else preview(value, 100)}"

@@ -1,15 +1,28 @@
 """A run's trace: its failures first, then its steps, events, logs and artifacts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from queuety.cli.layout import Field, fields, indent, paint_status, sections, table, titled
+from queuety.cli.layout import (
+    Field,
+    fields,
+    indent,
+    paint_status,
+    sections,
+    separated,
+    table,
+    titled,
+)
 from queuety.cli.views.errors import error_line, error_lines, traceback_lines
 from queuety.cli.views.excerpts import excerpt, left_out
-from queuety.cli.views.notes import Note, artifacts_view, notes_view
+from queuety.cli.views.notes import artifacts_view, notes_view
 from queuety.cli.views.status import facts_of
 from queuety.cli.views.timeline import step_label
 from queuety.cli.views.times import between, date_and_time
-from queuety.client.results import Group, Trace, TracedAttempt, TracedEvent, TracedTask
+from queuety.client.results import Group, TracedAttempt, TracedEvent, TracedTask
+from queuety.client.tracing import Tracer
+from queuety.definitions.steps import Call
+from queuety.history.executions import Execution
+from queuety.records import ids
 from queuety.text import count, escape, preview
 from queuety.times import format_duration
 from queuety.values import Json
@@ -19,26 +32,30 @@ _MOST_ATTEMPTS = 5
 _VALUE = 64  # cells, which leaves a line within 80
 
 
-def trace_view(trace: Trace, whole: bool) -> Iterator[str]:
-    notes: list[Note] = [*trace.logs, *trace.chunks]
+def trace_view(tracer: Tracer, whole: bool) -> Iterator[str]:
+    """Only the steps that are printed are read in full."""
     return sections(
-        fields(facts_of(trace.run)),
-        titled("Failures", _failures(trace.tasks, whole)),
-        titled("Steps", _steps(trace, whole)),
-        titled("Events", _events(trace.events, whole)),
-        titled("Logs", notes_view(sorted(notes, key=lambda note: note.id), whole)),
-        titled("Artifacts", artifacts_view(trace.artifacts, whole)),
+        fields(facts_of(tracer.run)),
+        titled("Failures", _failures(tracer, whole)),
+        titled("Steps", _steps(tracer, whole)),
+        titled("Events", _events(tracer.events(), whole)),
+        titled("Logs", notes_view(tracer.notes("log", "chunk"), whole)),
+        titled("Artifacts", artifacts_view(tracer.artifacts(), whole)),
     )
 
 
-def _failures(tasks: Sequence[TracedTask], whole: bool) -> Iterator[str]:
-    failed = sorted((task for task in tasks if task.error), key=lambda it: it.status != "buried")
+def _failures(tracer: Tracer, whole: bool) -> Iterator[str]:
+    calls = (each for each in tracer.executions() if isinstance(each.step, Call))
+    failed = [each for each in calls if tracer.calls.error(each)]
+    failed.sort(key=lambda each: tracer.task_status(each) != "buried")
     shown = failed if whole else failed[:_MOST_FAILURES]
     rest = [left_out(len(failed) - len(shown))] if len(failed) > len(shown) else []
-    return sections(*map(_failure, shown), rest)
+    return sections(separated(_failure(tracer, each) for each in shown), rest)
 
 
-def _failure(task: TracedTask) -> list[str]:
+def _failure(tracer: Tracer, execution: Execution) -> list[str]:
+    task = tracer.calls.task(execution, tracer.task_status(execution))
+    tracer.calls.add_states(task, execution)
     error, name = task.error or {}, escape(step_label(task.step, task.strand))
     facts = fields(
         [
@@ -52,20 +69,21 @@ def _failure(task: TracedTask) -> list[str]:
     return [heading, *indent([*facts, *cause])]
 
 
-def _steps(trace: Trace, whole: bool) -> Iterator[str]:
-    tasks = {task.id: task for task in trace.tasks}
-    groups = [each for group in trace.groups for each in (group, *group.steps)]
-    margin = 2 if trace.run.kind == "machine" else 0
-    for group in excerpt(
-        groups, whole, lambda it: it.error, lambda it: "#" not in (it.strand or "")
+def _steps(tracer: Tracer, whole: bool) -> Iterator[str]:
+    margin = 2 if tracer.run.kind == "machine" else 0
+    for each in excerpt(
+        tracer.steps_and_visits(),
+        whole,
+        lambda it: isinstance(it, Execution) and it.error,
+        lambda it: not (isinstance(it, Execution) and it.item),
     ):
-        if isinstance(group, int):
-            yield left_out(group)
-        elif group.kind == "state":
-            yield f"state {escape(group.name)}, entered {date_and_time(group.started_at)}"
+        if isinstance(each, int):
+            yield left_out(each)
+        elif isinstance(each, Execution):
+            lines = _step(tracer.step(each), tracer.task(each), whole)
+            yield from indent(lines, margin + 2 * ids.depth_of(each.strand))
         else:
-            depth = margin + 2 * (group.strand or "").count("/")
-            yield from indent(_step(group, tasks.get(group.id), whole), depth)
+            yield f"state {escape(each.name)}, entered {date_and_time(each.started_at)}"
 
 
 def _step(group: Group, task: TracedTask | None, whole: bool) -> list[str]:
@@ -78,6 +96,7 @@ def _step(group: Group, task: TracedTask | None, whole: bool) -> list[str]:
             *(_call(task, whole) if task else ()),
             ("child", group.child),
             ("output", _value(group.output)),
+            ("appended", _value(group.appended)),
             ("error", error_line(group.error) if group.error else None),
         ]
     )
@@ -101,7 +120,7 @@ def _attempts(attempts: Sequence[TracedAttempt], whole: bool) -> list[str]:
     return lines
 
 
-def _events(events: Sequence[TracedEvent], whole: bool) -> Iterator[str]:
+def _events(events: Iterable[TracedEvent], whole: bool) -> Iterator[str]:
     rows = (
         ("", "", "", left_out(each))
         if isinstance(each, int)

@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from sqlalchemy import Table, Text, bindparam, cast, insert, select
+from sqlalchemy import Table, Text, bindparam, cast, func, insert, select
 
-from queuety.store.statements import Among, Put, Query, listed, returns
+from queuety.store.statements import Among, Put, Query, fixed, listed, returns
 from queuety.store.tables import artifacts, notes, timeline, values
 
 
@@ -51,6 +51,26 @@ def pages() -> Any:
 @returns(Entries)
 def entries() -> Any:
     return _pages(timeline.c.last_entry, timeline.c.entries, timeline.c.restore_points.is_(None))
+
+
+def _between(*columns: Any) -> Any:
+    """The pages of a run that hold its entries from after `after` up to `until`."""
+    later = timeline.alias("later")
+    until: Any = bindparam("until")
+    ends = select(later.c.last_entry).where(later.c.run_id == bindparam("id"))
+    last = ends.where(later.c.last_entry >= until).order_by(later.c.last_entry).limit(fixed(1))
+    within = timeline.c.last_entry <= func.coalesce(last.scalar_subquery(), until)
+    return _pages(*columns).where(within).limit(None)
+
+
+@returns(Entries)
+def entries_between() -> Any:
+    return _between(*entries.build().selected_columns)
+
+
+@returns(RestorePoints)
+def restore_points_between() -> Any:
+    return _between(timeline.c.last_entry, timeline.c.restore_points)
 
 
 @returns(RestorePoints)

@@ -51,9 +51,10 @@ def of_run() -> Any:
 
 
 @returns(StoredNote)
-def of_task() -> Any:
-    """The notes of `of_run` that one task wrote."""
-    return of_run.build().where(notes.c.ticket + fixed(0) == bindparam("task"))
+def of_tasks() -> Any:
+    """The first `limit` notes of `of_run` that the tasks from `first` to `last` wrote."""
+    theirs = (notes.c.ticket + fixed(0)).between(bindparam("first"), bindparam("last"))
+    return of_run.build().where(theirs).limit(bindparam("limit"))
 
 
 @returns(StoredNote)

@@ -5,10 +5,14 @@ from typing import Annotated, Any, Literal
 from fastapi import Header, Path, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
+from queuety.client import exports
+from queuety.client.json_streams import json_chunks
 from queuety.client.results import Artifact, LogLine, RunStatus, RunSummary, Trace
+from queuety.client.timelines import Span, open_timeline, records
+from queuety.client.tracing import trace_json
 from queuety.values import encode
 from queuety.web.api.messages import Export, TimelineEntry
-from queuety.web.api.routing import JSON, Reply, Run, new_router, reads
+from queuety.web.api.routing import JSON, Reply, Run, StreamedReply, new_router, reads
 from queuety.web.api.streaming import chunk_events
 from queuety.web.paths import RUN, root, segment
 from queuety.web.services import Client, Debugging
@@ -17,6 +21,7 @@ router = new_router("Look inside")
 
 Status = Literal["running", "waiting", "paused", "completed", "failed", "cancelled"]
 After = Annotated[int, Query(ge=0, le=2**53, description="Only what comes after this id.")]
+Limit = Annotated[int | None, Query(ge=1, le=2**53, description="At most so many entries.")]
 LastEventId = Annotated[int | None, Header(alias="Last-Event-ID", ge=0, le=2**53)]
 _BYTES, _TEXT, _EVENTS = "application/octet-stream", "text/plain", "text/event-stream"
 
@@ -60,15 +65,21 @@ def artifacts(q: Client, run: Run) -> Reply:
 
 
 @router.get(RUN + "/timeline", **reads(list[TimelineEntry]))
-def timeline(q: Client, run: Run, after: After = 0) -> Reply:
-    """All that happened to a run, oldest first."""
-    return Reply(q.timeline(run, after=after))
+def timeline(
+    request: Request, q: Client, run: Run, after: After = 0, limit: Limit = None
+) -> Response:
+    """All that happened to a run, oldest first. With `limit`, `Link` leads to the next page."""
+    found, span = open_timeline(q.database, run, after, limit)
+    link = _next_page(request, f"/api/runs/{found.run_id}/timeline", span)
+    return StreamedReply(json_chunks(records(found, span)), link)
 
 
 @router.get(RUN + "/trace", **reads(Trace))
-def trace(q: Client, run: Run) -> Reply:
-    """Every step, attempt, event, log line and chunk, in one bundle."""
-    return Reply(q.trace(run))
+def trace(request: Request, q: Client, run: Run, after: After = 0, limit: Limit = None) -> Response:
+    """Every step, attempt, event, log line and chunk; or those that began in `limit` entries."""
+    found, span = open_timeline(q.database, run, after, limit)
+    link = _next_page(request, f"/api/runs/{found.run_id}/trace", span)
+    return StreamedReply(trace_json(q.histories, found.run_id, after, limit), link)
 
 
 @router.get(RUN + "/state-at/{entry}", **reads(dict[str, Any]))
@@ -84,10 +95,10 @@ def logs(q: Client, run: Run, after: After = 0) -> Reply:
 
 
 @router.get(RUN + "/export", **reads(Export))
-def export(q: Client, run: Run) -> Reply:
+def export(q: Client, run: Run) -> Response:
     """A run with its history and its definitions, for `queuety import`."""
-    exported = q.export(run)
-    return Reply(exported, headers=_download(f"{exported['run']['id']}.json"))
+    exported = exports.export(q.database, run)
+    return StreamedReply(json_chunks(exported), _download(f"{exported['run'].id}.json"))
 
 
 @router.get(RUN + "/stream", **reads(Any, _EVENTS))
@@ -103,6 +114,13 @@ def stream(
 def status(q: Client, run: Run) -> Reply:
     """One run."""
     return Reply(q.status(run))
+
+
+def _next_page(request: Request, path: str, span: Span) -> dict[str, str]:
+    if span.next_after is None:
+        return {}
+    query = request.url.include_query_params(after=span.next_after).query
+    return {"Link": f'<{root(request)}{path}?{query}>; rel="next"'}
 
 
 def _download(name: str) -> dict[str, str]:

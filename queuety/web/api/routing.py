@@ -1,10 +1,14 @@
 """Joins FastAPI's routes to msgspec, which encodes the client's results and has their schemas."""
 
+from collections.abc import Generator
 from functools import cache
+from itertools import chain
 from typing import Annotated, Any
 
 import msgspec
 from fastapi import APIRouter, Depends, Path, Request, Response
+from fastapi.responses import StreamingResponse
+from starlette.types import Receive, Scope, Send
 
 from queuety.errors import InvalidInput, did_you_mean
 from queuety.values import JsonObject, encode
@@ -33,6 +37,21 @@ class Reply(Response):
 
     def render(self, content: Any) -> bytes:
         return encode(content)
+
+
+class StreamedReply(StreamingResponse):
+    """JSON that is sent as it is made."""
+
+    def __init__(self, chunks: Generator[bytes, None, None], headers: dict[str, str]) -> None:
+        self._chunks = chunks
+        first = next(chunks)  # before the headers are sent, an error can still have its status
+        super().__init__(chain([first], chunks), headers=headers, media_type=JSON)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await super().__call__(scope, receive, send)
+        finally:
+            self._chunks.close()  # gives back what it has borrowed, even if the client has left
 
 
 def new_router(tag: str) -> APIRouter:

@@ -6,6 +6,7 @@ from queuety.client.debugging import View
 from queuety.client.results import RunSummary
 from queuety.graph import Edge
 from queuety.graph.model import ANY_STATE, END, START
+from queuety.history.executions import Status
 from queuety.web.diagram.drawing import Drawing
 
 _URGENCY = ("failed", "retrying", "active", "recovered", "completed", "cancelled", "skipped")
@@ -50,9 +51,7 @@ def shown_status(status: str, kind: str, run: RunSummary) -> str:
 
 
 def _mark_machine(marks: Marks, edges: list[Edge], run: RunSummary, view: View) -> None:
-    for line in view.lines:
-        if line.kind == "state_entered" and not line.undone:
-            marks.nodes[line.note] = Mark("completed", line.id)
+    marks.nodes |= {state: Mark("completed", entry) for state, entry in view.latest_visits.items()}
     if here := marks.nodes.get(run.current_state or ""):
         here.status = "active" if run.status == "running" else run.status
         marks.edges |= {edge for edge in edges if edge.source == START}
@@ -71,12 +70,12 @@ def _edges_of(edges: list[Edge], source: str, target: str, trigger: str) -> set[
 
 
 def _mark_steps(marks: Marks, run: RunSummary, view: View) -> None:
-    begun = (line.execution for line in view.lines if line.execution and not line.undone)
-    latest = {(each.step.path, each.status): each.fault or each.id for each in begun}
     for path, counts in view.counts.items():
         status, kind = min(counts, key=_URGENCY.index), view.definition.steps[path].kind
-        times = counts.total() - counts["skipped"]
-        marks.nodes[path] = Mark(shown_status(status, kind, run), latest.get((path, status)), times)
+        times = counts.total() - counts[Status.SKIPPED]
+        marks.nodes[path] = Mark(
+            shown_status(status, kind, run), view.examples.get((path, status)), times
+        )
 
 
 def _mark_junctions(marks: Marks, ids: list[str], run: RunSummary, view: View) -> None:

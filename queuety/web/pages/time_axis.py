@@ -3,13 +3,18 @@
 import time
 from dataclasses import dataclass, field
 
-from queuety.client.debugging import Execution, Line
+from queuety.client.entry_details import ListedEntry
 from queuety.client.results import RunSummary
+from queuety.history.executions import Execution, Status
+from queuety.records import entries, inputs
 from queuety.web.diagram.marks import shown_status
 
 _MOST_ATTEMPTS = 50
-_OUTCOMES = {"attempt_failed": "failed", "attempt_deferred": "waiting"}
-_OPEN = ("active", "retrying", "waiting", "paused")
+_OUTCOMES = {inputs.Failed: "failed", inputs.Deferred: "waiting"}
+_COMPENSATION = (
+    *(entries.CompensationStarted, entries.CompensationResumed),
+    *(entries.CompensationCompleted, entries.CompensationFailed),
+)
 
 
 @dataclass
@@ -40,39 +45,40 @@ class Axis:
         return {"x": f"{left:.2f}%", "width": f"{width:.2f}%"}
 
 
-def axis_of(run: RunSummary, lines: list[Line], reaches_now: bool) -> Axis:
-    """`lines` is a page of the timeline, and `reaches_now` says that it is the last."""
-    lines = [line for line in lines if not line.undone]
-    if not lines:
+def axis_of(run: RunSummary, page: list[ListedEntry], reaches_now: bool) -> Axis:
+    """`page` is a page of the timeline, and `reaches_now` says that it is the last."""
+    kept = [each for each in page if not each.is_undone]
+    if not kept:
         return Axis([], 0, 1)
-    end = time.time() if reaches_now and run.status == "running" else lines[-1].at
-    rows = sorted([*_visits(run, lines, end), *_steps(run, lines, end)], key=lambda row: row.entry)
+    end = time.time() if reaches_now and run.status == "running" else kept[-1].entry.at
+    rows = sorted([*_visits(run, kept, end), *_steps(run, kept, end)], key=lambda row: row.entry)
     bars = [bar for row in rows for bar in (row, *row.attempts)]
     began = min((bar.began for bar in bars), default=end)
     return Axis(rows, began, max(end - began, 0.001))
 
 
-def _visits(run: RunSummary, lines: list[Line], end: float) -> list[Row]:
+def _visits(run: RunSummary, page: list[ListedEntry], end: float) -> list[Row]:
     rows: list[Row] = []
-    for line in lines:
-        if line.kind == "state_entered":
+    for entry in (each.entry for each in page):
+        if isinstance(entry, entries.StateEntered):
             if rows:
-                rows[-1].status, rows[-1].ended = "completed", line.at
-            rows.append(Row(line.id, run.status, line.at, end, line.note))
+                rows[-1].status, rows[-1].ended = "completed", entry.at
+            rows.append(Row(entry.id, run.status, entry.at, end, entry.state))
     return rows
 
 
-def _steps(run: RunSummary, lines: list[Line], end: float) -> list[Row]:
+def _steps(run: RunSummary, page: list[ListedEntry], end: float) -> list[Row]:
     rows: dict[int, Row] = {}
-    for line in lines:
-        if (each := line.execution) is None or each.status == "skipped":
+    for entry, execution in ((each.entry, each.execution) for each in page):
+        if execution is None or execution.status is Status.SKIPPED:
             continue
-        if (row := rows.get(each.id)) is None:
-            status = shown_status(each.status, each.step.kind, run)
-            row = rows[each.id] = Row(each.id, status, line.at, end, each.step.name, each)
-        if row.status not in (*_OPEN, "stopped") and not line.kind.startswith("compensation"):
-            row.ended = line.at
-        if line.span:
-            attempt = Bar(line.id, _OUTCOMES.get(line.kind, "completed"), *line.span)
+        if (row := rows.get(id := execution.id)) is None:
+            status = shown_status(execution.status, execution.step.kind, run)
+            row = rows[id] = Row(id, status, entry.at, end, execution.step.name, execution)
+        if not (execution.is_open or isinstance(entry, _COMPENSATION)):
+            row.ended = entry.at
+        if isinstance(entry, inputs.Attempt):
+            outcome = _OUTCOMES.get(type(entry), "completed")
+            attempt = Bar(entry.id, outcome, entry.started_at, entry.finished_at)
             row.attempts = [*row.attempts[1 - _MOST_ATTEMPTS :], attempt]
     return list(rows.values())
