@@ -118,7 +118,7 @@ class Bench:
             (entry["started_at"], entry["worker"])
             for (page,) in pages
             for entry in msgspec.json.decode(page)
-            if entry["kind"] == "step_completed" and "worker" in entry
+            if entry["kind"] == "attempt_succeeded"
         ]
         check("the number of tasks done", len(results), tasks)
         return Work(min(results)[0], self.last_end(first), Counter(who for _, who in results))

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import secrets
 import time
 
 log = logging.getLogger(__name__)
@@ -47,3 +48,11 @@ async def async_wait(seconds: float = 0.1) -> Stamp:
 
 def compute() -> Stamp:
     return {"sum": sum(number * number for number in range(300_000))}
+
+
+def answer(messages: list[dict[str, str]]) -> dict[str, object]:
+    return {"messages": [*messages, {"role": "assistant", "text": secrets.token_hex(10_000)}]}
+
+
+def add_item(items: list[int], iteration: int) -> dict[str, object]:
+    return {"items": [*items, iteration]}

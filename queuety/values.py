@@ -21,6 +21,8 @@ JsonObject: TypeAlias = dict[str, Any]
 
 MAX_DEPTH = 100
 MAX_INTEGER = 10**4000  # Python refuses to print an integer of over 4,300 digits
+_AS_SQUARE_BRACKETS = bytes.maketrans(b"{}", b"[]")
+_NO_BRACKET_OR_QUOTE = bytes(set(range(256)) - set(b'[]{}"'))
 
 encode = msgspec.json.Encoder().encode
 loads = msgspec.json.Decoder().decode
@@ -63,9 +65,18 @@ def to_json(value: object, name: str = "value") -> Json:
 
 
 def check_depth(value: Json) -> None:
+    """It works on the text, since walking a long list in Python is many times slower."""
     text = encode(value)
-    if text.count(b"[") + text.count(b"{") > MAX_DEPTH:
-        to_json(value)
+    if len(text) <= 2 * MAX_DEPTH:
+        return
+    if b"\\" in text:
+        text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = text.translate(_AS_SQUARE_BRACKETS, _NO_BRACKET_OR_QUOTE).replace(b'""', b"")
+    brackets = b"".join(marks.split(b'"')[::2])  # those outside quotes
+    for _ in range(MAX_DEPTH):
+        if not (brackets := brackets.replace(b"[]", b"")):
+            return
+    to_json(value)  # which raises, with the path
 
 
 def _convert(value: Any, depth: int) -> Json:

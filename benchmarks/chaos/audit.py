@@ -32,8 +32,8 @@ class StoredRun:
 
     def results(self) -> list[Json]:
         """What the marking handlers returned."""
-        completed = self.of_kind("step_completed")
-        return [it for it in completed if "worker" in it and isinstance(it.get("output"), dict)]
+        succeeded = self.of_kind("attempt_succeeded")
+        return [it for it in succeeded if isinstance(it.get("output"), dict)]
 
 
 class Audit:
@@ -103,7 +103,8 @@ class Audit:
 def _history(run: StoredRun) -> Iterator[str]:
     if [entry["id"] for entry in run.entries] != list(range(1, run.last_entry + 1)):
         yield "its timeline has a gap or a repeat"
-    for step, count in Counter(entry["of"] for entry in run.of_kind("step_completed")).items():
+    ends = [*run.of_kind("step_completed"), *run.of_kind("attempt_succeeded")]
+    for step, count in Counter(entry["of"] for entry in ends).items():
         if count > 1:
             yield f"step {step} is recorded {count} times"
 

@@ -4,7 +4,7 @@ from itertools import product
 
 from benchmarks.databases import KINDS, Databases, parser_for
 from benchmarks.markdown import table_head, table_row
-from benchmarks.wide import commands, features, footprint, scale, upgrading
+from benchmarks.wide import commands, features, footprint, growth, scale, upgrading
 from benchmarks.wide.case import Setting
 
 CASES = {
@@ -20,6 +20,10 @@ CASES = {
         footprint.memory,
         footprint.idle,
         footprint.large_fanout,
+        growth.conversation,
+        growth.growing_list,
+        growth.append,
+        growth.rewind,
         upgrading.upgrade,
         commands.start_up,
         commands.many_files,

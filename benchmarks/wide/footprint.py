@@ -24,7 +24,7 @@ class Memory:
 def memory(setting: Setting) -> Iterator[Figure]:
     n = setting.size(200_000)
     with setting.bench() as bench:
-        sizes = _watch(bench, min(bench.q.dispatch_many("chain", [{}] * n)))
+        sizes = watch_memory(bench, min(bench.q.dispatch_many("chain", [{}] * n)))
     quarter = max(1, len(sizes) // 4)
     late, early = max(sizes[-quarter:]), max(sizes[: 2 * quarter])
     yield at_most(f"a worker's memory over {5 * n:,} steps", max(sizes), 100, " MB")
@@ -54,11 +54,11 @@ def large_fanout(setting: Setting) -> Iterator[Figure]:
 def _fan_out(setting: Setting, n: int) -> tuple[float, float]:
     with setting.bench() as bench:
         run = bench.q.dispatch("fanout", {"items": list(range(n)), "text": "x" * 1_000_000})
-        sizes = _watch(bench, run)
+        sizes = watch_memory(bench, run)
         return bench.work_since(run, n).seconds, max(sizes)
 
 
-def _watch(bench: Bench, first: str) -> list[float]:
+def watch_memory(bench: Bench, first: str) -> list[float]:
     with bench.worker() as supervisor:
         gauge = Memory(supervisor.pid)
         bench.wait(first, every=0.1, meanwhile=gauge.sample)

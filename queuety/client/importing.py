@@ -135,7 +135,7 @@ def copy_into(turn: Turn, exported: Export) -> str:
         if dict(state_after(run.definition, timeline, last)) != dict(state_of(run)):
             raise ValueError("its timeline doesn't lead to the state that the run had")
         _store_notes(transaction, run, exported)
-        start_copy(turn, run, str(exported.run["id"]), past.snapshot.entry, definitions)
+        start_copy(turn, run, str(exported.run["id"]), last, definitions)
     return id
 
 

@@ -77,6 +77,14 @@ class Definition:
         return frozenset(step for root in self.roots() for step in unread_outputs(root))
 
     @cached_property
+    def plain_calls(self) -> frozenset[Step]:
+        """The calls whose start evaluates nothing and counts against no limit."""
+        if self.limits.max_transitions or self.limits.max_cost_units is not None:
+            return frozenset()
+        calls = (step for step in self.steps.values() if isinstance(step, Call))
+        return frozenset(it for it in calls if not (it.condition or it.policy.concurrency_group))
+
+    @cached_property
     def known_events(self) -> frozenset[str]:
         """The events that a run could take at some point."""
         waits = (step for step in self.steps.values() if isinstance(step, WaitFor))

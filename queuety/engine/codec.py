@@ -5,11 +5,11 @@ from typing import Any, Union
 
 from msgspec.json import Decoder
 
-from queuety.engine.aside import FinishedFrame
 from queuety.engine.frame import Frame
 from queuety.engine.interpreter import UnenteredFrame
 from queuety.engine.run import Run
 from queuety.engine.steps import FRAMES
+from queuety.engine.steps.aside import FinishedFrame
 from queuety.engine.steps.catch import CatchFrame
 from queuety.records import position
 from queuety.records.inputs import AnyInput

@@ -3,10 +3,10 @@
 from msgspec import convert, to_builtins
 
 from queuety.definitions.model import Workflow
-from queuety.engine import aside
 from queuety.engine.frame import Strand
 from queuety.engine.resuming import rearm, take_back_failures
 from queuety.engine.run import Run
+from queuety.engine.steps import aside
 from queuety.engine.steps.blocks import StepsFrame
 from queuety.engine.steps.call import CallFrame
 from queuety.engine.steps.child import ChildFrame

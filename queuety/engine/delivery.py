@@ -2,9 +2,10 @@
 
 from msgspec import structs
 
-from queuety.engine import aside, undo
+from queuety.engine import undo
 from queuety.engine.interpreter import call_top
 from queuety.engine.run import Run
+from queuety.engine.steps import aside
 from queuety.engine.steps.call import CallFrame
 from queuety.engine.steps.child import ChildFrame, forget_dismissed, take_note
 from queuety.engine.steps.runs import WatchingFrame

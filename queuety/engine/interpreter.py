@@ -109,7 +109,7 @@ def _enter(run: Run, strand: Strand, step: Step) -> Move | Returned:
         return None
     ticket = 0
     if type(step) is not Steps or not step.is_bare_list:  # a bare list has no entries of its own
-        if run.needs_restore_point:
+        if run.needs_restore_point and step not in run.definition.plain_calls:
             strand.pending = step.id
             run.add_restore_point()
             strand.pending = None

@@ -17,15 +17,31 @@ from queuety.records.restore_points import Snapshot
 
 
 def restored_run(
-    definition: Definition, snapshot: Snapshot, run_id: str, seq: int, source: Source
+    definition: Definition, snapshot: Snapshot, entry: int, run_id: str, source: Source
 ) -> Run:
-    """A run to drive with `Rewound` or `Forked`. `source` must have the snapshot's parts."""
+    """The run just after an entry, to drive with `Rewound` or `Forked`.
+
+    `source` must have the snapshot's parts. The run's `seq` is its last entry that stays in force.
+    """
     position = decode_position(snapshot.position)
     position.origin.id = run_id
     position.next_checkpoint = 0  # the pages before its next one lead to another position
-    run = Run(definition, position, seq, source)
+    run = Run(definition, position, snapshot.entry, source)
     run.unfinished = decode_unfinished(snapshot.unfinished)
+    if snapshot.entry > entry:
+        _take_back_calls(run, entry)
     return run
+
+
+def _take_back_calls(run: Run, entry: int) -> None:
+    """To save time, no point is recorded just before a plain call. Its start is undone instead."""
+    tops = (strand for strand in run.strands_under("") if strand.frames)
+    calls = {it.frames[-1].ticket: it for it in tops if isinstance(it.frames[-1], CallFrame)}
+    while run.seq > entry and (strand := calls.get(run.seq)):
+        strand.pending = strand.frames.pop().step
+        run.position.busy -= 1
+        run.seq -= 1
+        run.save(strand)
 
 
 def resume(run: Run, restored: Rewound | Forked) -> None:
@@ -53,17 +69,19 @@ class Rewind:
         position = present.position
         self.origin = structs.replace(position.origin, rewound=position.origin.rewound + 1)
         self.held_entries = inbox.held_entries(present)
+        self._last_entry = present.seq
         self._children = _children(present)
         watchers = position.watchers.read(present.parts) if position.watchers else ()
         self._orders: list[AnyInput] = [Watch(convert(each, Watcher)) for each in watchers]
         if position.suspension and position.paused:
             self._orders.append(Suspend(position.origin.parent_id, position.suspension.watcher))
 
-    def inputs(self, past: Run, to: int, point: int, held: Iterable[Event]) -> list[AnyInput]:
+    def inputs(self, past: Run, to: int, held: Iterable[Event]) -> list[AnyInput]:
         """Prepare the restored run, and return what to drive it with.
 
         `held` has the events of `held_entries`. Those that it had not received by then come again.
         """
+        point, past.seq = past.seq, self._last_entry
         past.halt = Halt.UNSTARTED
         started_since = sorted(self._children - _children(past))
         past.outbox += [(child, Cancel(by=past.id)) for child in started_since]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from enum import IntEnum
 from typing import ClassVar, Literal, Protocol
 
@@ -15,7 +15,7 @@ from queuety.engine.frame import Frame, Strand
 from queuety.records import entries, ids
 from queuety.records.entries import Entry
 from queuety.records.inputs import AnyInput, Dispatch, Succeeded
-from queuety.records.large_values import LargeValues, Ref, ValueSource
+from queuety.records.large_values import LargeValues, Piece, Ref, ValueSource
 from queuety.records.parts import STRAND, Parts, PartSource
 from queuety.records.position import (
     Ending,
@@ -29,8 +29,8 @@ from queuety.records.position import (
 )
 from queuety.records.restore_points import Recorder
 from queuety.records.signals import Signal
-from queuety.records.timeline import encode_page
-from queuety.values import Json, JsonObject
+from queuety.records.timeline import encode_packed, may_need_packing
+from queuety.values import Json, JsonObject, encode
 
 # A rewind to the start of one of these goes on from just before it, and needs no new point.
 _STARTED_AFRESH = {
@@ -105,6 +105,7 @@ class Page(Struct):
     position: str
     entries: str
     restore_points: bytes
+    pieces: Collection[Piece] = ()  # of the new large values that all these refer to
 
 
 class Run:
@@ -125,9 +126,9 @@ class Run:
         self.steps = definition.steps_by_id
         self.position = position
         self.parts = Parts(self.id, source)
-        self.values = LargeValues(self.id)
+        self._values: LargeValues | None = None
         self._source = source
-        self._recorder = Recorder(position, self.parts, self.values, stored)
+        self._recorder = Recorder(stored)
         self._next_point_from = 0  # the first entry that the next restore point stands for, if any
         self.seq = seq  # the id of the latest entry
         self.now = 0.0
@@ -158,7 +159,13 @@ class Run:
     def reuse_cache(self, older: Run) -> None:
         """Take over what an older copy of this run has read, as far as that never changes."""
         self.parts.loaded = older.parts.unchanging()
-        self.values = self._recorder.values = older.values
+        self._values = older.values
+
+    @property
+    def values(self) -> LargeValues:
+        """Made when it is first needed, which for most runs is never."""
+        self._values = self._values or LargeValues(self.id)
+        return self._values
 
     def load_value(self, ref: Ref) -> Json:
         return self.values.load(ref, self._source)
@@ -255,23 +262,24 @@ class Run:
         if finished or self.ends or self.retrying:
             strand = finished.id if finished else None
             unfinished = Unfinished(strand, output, self.ends, self.retrying)
-        self._recorder.add(self._next_point_from, self.seq, self._page_start, unfinished)
+        self._recorder.add(self, self._next_point_from, self.seq - len(self.entries), unfinished)
         self._next_point_from = 0
 
     def finish_page(self) -> Page:
-        """Afterwards, `values` has all the pieces that the page refers to."""
         first, self._next_point_from = self._next_point_from or self.seq, 0
-        position, points = self._recorder.finish(first, self.seq, self._page_start)
-        return Page(position, encode_page(self.entries, self.values), points)
+        position, points = self._recorder.finish(self, first, self.seq - len(self.entries))
+        if may_need_packing(text := encode(self.entries)):
+            text = encode_packed(self.entries, self.values)
+        pieces = self._values.take_unwritten() if self._values else ()
+        return Page(position, text.decode(), points, pieces)
 
     def checkpoint(self) -> bytes:
-        """A page with one restore point, which is the run as it is. It changes nothing."""
-        position = structs.replace(self.position, next_checkpoint=0)
-        return Recorder(position, self.parts, self.values, "").finish(self.seq, self.seq, 0)[1]
-
-    @property
-    def _page_start(self) -> int:
-        return self.seq - len(self.entries)
+        """A page with one restore point, which is the run as it is. It may add to `values`."""
+        copy = Run(
+            self.definition, structs.replace(self.position, next_checkpoint=0), self.seq, None
+        )
+        copy.parts, copy._values = self.parts, self.values
+        return Recorder("").finish(copy, self.seq, 0)[1]
 
     # Tasks and timers
 
@@ -330,7 +338,7 @@ class Run:
         return sorted(found, key=lambda strand: (len(strand.id), strand.id))
 
     def items(self) -> Iterator[Strand]:
-        """Call it when a strand changes. An item's strand is not written otherwise."""
+        """The strands of items, older groups and earlier items first. They are read lazily."""
         yield from self.parts.walk(STRAND, Run.decode_strand)
 
     def spawn(self, strand: Strand) -> None:

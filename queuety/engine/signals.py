@@ -108,7 +108,7 @@ class Signals(States):
         oldest = None if self.acting else self._oldest_held()
         if oldest is None or oldest.get("at", 0) > inbox.next_due(self.run):
             return None
-        return inbox.take(self.run, lambda held: held is oldest)
+        return inbox.take(self.run, lambda held: held["entry"] == oldest["entry"])
 
     def _oldest_held(self) -> JsonObject | None:
         if self.machine.all_deferred or not self.run.position.inbox:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import re
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from hashlib import sha256
 from itertools import islice
 from threading import Lock
@@ -108,6 +108,10 @@ class LargeValues:
     def append(self, ref: Ref, item: Json) -> Ref:
         """The list with one more item. The list itself is not read."""
         return self._add_piece(ref, [self.pack(item)], ref.size + len(encode(item)) + 1)
+
+    def take_unwritten(self) -> Collection[Piece]:
+        taken, self.unwritten = self.unwritten, {}
+        return taken.values()
 
     def _pack_items(self, value: Json, skip: int = 0) -> Json:
         if type(value) is dict:

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from queuety.records.parts import INLINE_BYTES, Parts
-from queuety.values import Json, encode
+from queuety.values import Json, encode, loads
+
+_EMPTY = Raw()
 
 
 class PagedList(Struct, omit_defaults=True):
@@ -13,23 +15,23 @@ class PagedList(Struct, omit_defaults=True):
     count: int = 0
     first: int = 0  # the pages stored apart are range(first, end)
     end: int = 0
-    tail: list[Json] = []  # the newest values, which don't fill a page yet
-    tail_bytes: int = 0
+    # The newest values, which don't fill a page yet. As JSON, they are quick to write.
+    tail: Raw = _EMPTY
 
     def __len__(self) -> int:
         return self.count
 
     def append(self, parts: Parts, value: Json) -> int:
         """Returns the value's size."""
-        size = len(encode(value))
-        self.tail.append(value)
+        text = encode(value)
+        tail = b"%s,%s]" % (memoryview(self.tail)[:-1], text) if self.tail else b"[%s]" % text
         self.count += 1
-        self.tail_bytes += size
-        if self.tail_bytes > INLINE_BYTES:
-            parts.put(self._page_key(self.end), self.tail)
-            self.end += 1
-            self.tail, self.tail_bytes = [], 0
-        return size
+        if len(tail) > INLINE_BYTES:
+            parts.put(self._page_key(self.end), loads(tail))
+            self.end, self.tail = self.end + 1, _EMPTY
+        else:
+            self.tail = Raw(tail)
+        return len(text)
 
     def extend(self, parts: Parts, values: list[Json]) -> None:
         for value in values:
@@ -68,12 +70,12 @@ class PagedList(Struct, omit_defaults=True):
     def clear(self, parts: Parts) -> None:
         for number in range(self.first, self.end):
             parts.drop(self._page_key(number))
-        self.count = self.first = self.end = self.tail_bytes = 0
-        self.tail = []
+        self.count = self.first = self.end = 0
+        self.tail = _EMPTY
 
     def _changed(self, parts: Parts, number: int, page: list[Json]) -> None:
         if number == self.end:
-            self.tail_bytes = len(encode(page)) if page else 0
+            self.tail = Raw(encode(page)) if page else _EMPTY
             return
         parts.put(self._page_key(number), page)
         while self.first < self.end and not self._page(parts, self.first):
@@ -84,7 +86,10 @@ class PagedList(Struct, omit_defaults=True):
             parts.drop(self._page_key(self.end))
 
     def _page(self, parts: Parts, number: int) -> list[Json]:
-        page: list[Json] = self.tail if number == self.end else parts.get(self._page_key(number))
+        is_tail = number == self.end
+        page: list[Json] = (
+            loads(self.tail or b"[]") if is_tail else parts.get(self._page_key(number))
+        )
         return page
 
     def _page_key(self, number: int) -> str:

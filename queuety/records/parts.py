@@ -96,13 +96,10 @@ class Parts:
             self.unstored.remove(key)
             del self.changed[key], self.loaded[key]
 
-    def take_unrecorded(self) -> dict[str, Any]:
-        if taken := self.unrecorded:
-            self.unrecorded = {}
-        return taken
-
     def everything(self) -> dict[str, Any]:
         """All parts, of which those that aren't loaded stay undecoded."""
+        if not (self.source or self.loaded):
+            return {}
         stored = self.source.scan_parts(self.run_id, "") if self.source else ()
         found = {key: Raw(text) for key, text in stored} | self.loaded
         return {key: value for key, value in found.items() if value is not None}

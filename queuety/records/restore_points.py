@@ -10,7 +10,7 @@ changed. Now and then a page is a checkpoint, which has all parts and needs no e
 """
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from lz4 import block
 from msgspec import Raw, Struct
@@ -51,44 +51,60 @@ class Snapshot(NamedTuple):
 _decode_point = Decoder(Point).decode
 
 
+class Recorded(Protocol):
+    """What a recorder needs of a run."""
+
+    seq: int
+    position: Position
+    parts: Parts
+
+    @property
+    def values(self) -> LargeValues: ...
+
+
 class Recorder:
-    """Gathers the restore points of one run's turn."""
+    """Gathers the restore points of one run, a page at a time."""
 
-    __slots__ = ("_lines", "_previous", "parts", "position", "values")
+    __slots__ = ("_lines", "_previous")
 
-    def __init__(self, position: Position, parts: Parts, values: LargeValues, stored: str) -> None:
+    def __init__(self, stored: str) -> None:
         """`stored` is the position as the run's row has it."""
-        self.position, self.parts, self.values = position, parts, values
         self._previous = stored.encode()
         self._lines: list[bytes] = []
 
-    def add(self, first: int, entry: int, page_start: int, unfinished: object = None) -> bytes:
-        """`page_start` is the entry before the turn's first. Returns the position as JSON."""
-        position, parts = self.position, self.parts.take_unrecorded()
-        if not self._lines and page_start >= position.next_checkpoint:
-            parts, self._previous = self.parts.everything(), b""
-            position.checkpoint = page_start
-            position.next_checkpoint = entry + max(CHECKPOINT_EVERY, _ENTRIES_PER_PART * len(parts))
+    def add(self, run: Recorded, first: int, page_start: int, unfinished: object = None) -> bytes:
+        """`page_start` is the entry before the page's first. Returns the position as JSON."""
+        position, lines, parts = run.position, self._lines, run.parts.unrecorded
+        if page_start >= position.next_checkpoint and not lines:
+            parts, self._previous = run.parts.everything(), b""
+            interval = max(CHECKPOINT_EVERY, _ENTRIES_PER_PART * len(parts))
+            position.checkpoint, position.next_checkpoint = page_start, run.seq + interval
         if parts or unfinished:
-            changed = {key: self._line(encode(part), _LONGEST_PART) for key, part in parts.items()}
-            point = Point(first, entry, changed, self._line(encode(unfinished), _LONGEST_PART))
-            self._lines.append(encode(point))
+            changed = {key: _part(run, value) for key, value in parts.items()}
+            lines.append(encode(Point(first, run.seq, changed, _part(run, unfinished))))
+            run.parts.unrecorded = {}
         else:
-            self._lines.append(b"[%d,%d]" % (first, entry))
+            lines.append(b"[%d,%d]" % (first, run.seq))
         text = encode(position)
-        self._lines.append(text if len(text) <= _LONGEST_POSITION else bytes(self._line(text, 0)))
+        lines.append(text if len(text) <= _LONGEST_POSITION else _packed(run, text))
         return text
 
-    def finish(self, first: int, entry: int, page_start: int) -> tuple[str, bytes]:
-        """Add the turn's last point. Returns the position for the run's row, and the page."""
-        text = self.add(first, entry, page_start)
+    def finish(self, run: Recorded, first: int, page_start: int) -> tuple[str, bytes]:
+        """Add the page's last point. Returns the position for the run's row, and the page."""
+        text = self.add(run, first, page_start)
         dictionary = self._previous if len(self._previous) <= _LONGEST_POSITION else b""
-        packed: bytes = block.compress(b"\n".join(self._lines), dict=dictionary)
+        compressed: bytes = block.compress(b"\n".join(self._lines), dict=dictionary)
         self._lines, self._previous = [], text
-        return text.decode(), self.position.checkpoint.to_bytes(_HEADER_BYTES) + packed
+        return text.decode(), run.position.checkpoint.to_bytes(_HEADER_BYTES) + compressed
 
-    def _line(self, text: bytes, longest: int) -> Raw:
-        return Raw(text if len(text) <= longest else encode(self.values.pack(loads(text))))
+
+def _part(run: Recorded, value: object) -> Raw:
+    text = encode(value)
+    return Raw(text if len(text) <= _LONGEST_PART else _packed(run, text))
+
+
+def _packed(run: Recorded, text: bytes) -> bytes:
+    return encode(run.values.pack(loads(text)))
 
 
 def checkpoint_of(page: bytes) -> int:

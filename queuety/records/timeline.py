@@ -27,17 +27,20 @@ _decode_entry: Callable[[bytes], Entry] = Decoder(_AnyEntry).decode
 split_page: Callable[[str], list[Raw]] = Decoder(list[Raw]).decode
 
 
-def encode_page(page: list[Entry], values: LargeValues) -> str:
+def may_need_packing(text: bytes) -> bool:
+    return len(text) >= LARGE or MARK_BYTES in text
+
+
+def encode_packed(page: list[Entry], values: LargeValues) -> bytes:
     """Large values go to `values`, and the page only refers to them."""
-    text = encode(page)
-    if len(text) >= LARGE or MARK_BYTES in text:
-        text = encode([_packed(entry, values) for entry in page])
-    return text.decode()
+    texts = map(encode, page)
+    return b"[%s]" % b",".join(
+        encode(_packed(entry, values)) if may_need_packing(text) else text
+        for entry, text in zip(page, texts, strict=True)
+    )
 
 
-def _packed(entry: Entry, values: LargeValues) -> Raw | Entry:
-    if len(text := encode(entry)) < LARGE and MARK_BYTES not in text:
-        return Raw(text)
+def _packed(entry: Entry, values: LargeValues) -> Entry:
     packed = {
         name: values.pack(to_builtins(value) if type(value) is tuple else value)
         for name, value in structs.asdict(entry).items()

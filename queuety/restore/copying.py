@@ -22,26 +22,29 @@ def fork(turn: Turn, source: Run, entry: int) -> str:
     past = (
         present_of(source) if entry == source.seq else past_of(turn, source.id, definition, entry)
     )
-    point, ends = past.snapshot.entry, {"source": source.id, "copy": id}
-    last = max(entry, point)
-    transaction.run(history.copy_pieces, **ends)
-    transaction.run(history.copy_artifacts, **ends)
-    transaction.run(history.copy_pages, until=last - 1, **ends)
-    _copy_last_page(transaction, source.id, id, last)
-    run = put_in_place(turn, past, definition, id, last)
+    run = put_in_place(turn, past, definition, id, entry)
+    last, runs = max(entry, run.seq), {"source": source.id, "copy": id}
     skipped = [str(ticket) for ticket in unattempted_calls(run)]
-    transaction.run(history.copy_notes, until=point, skipped=skipped, **ends)
-    start_copy(turn, run, source.id, point, definitions_of(transaction, source))
+    transaction.run(history.copy_pieces, **runs)
+    transaction.run(history.copy_artifacts, **runs)
+    transaction.run(history.copy_notes, until=run.seq, skipped=skipped, **runs)
+    transaction.run(history.copy_pages, until=last - 1, **runs)
+    _copy_last_page(transaction, source.id, id, last)
+    start_copy(turn, run, source.id, last, definitions_of(transaction, source))
     return id
 
 
-def start_copy(turn: Turn, run: Run, source_id: str, point: int, needed: list[Definition]) -> None:
-    """The copy keeps to the `needed` definitions, as far as none of their names is applied."""
+def start_copy(turn: Turn, run: Run, source_id: str, last: int, needed: list[Definition]) -> None:
+    """`last` is the last entry that was copied.
+
+    The copy keeps to the `needed` definitions, as far as their names are not applied.
+    """
+    point, run.seq = run.seq, last
     applied = {row.name for row in turn.transaction.all(catalog_queries.current)}
     pins = {each.name: catalog.revisions[each] for each in needed if each.name not in applied}
     turn.adopt(run, None)
     origin = origin_of_copy(run, turn.now, pins or None)
-    turn.drive(run, Forked(source_id, origin=origin, point=0 if point == run.seq else point))
+    turn.drive(run, Forked(source_id, origin=origin, point=0 if point == last else point))
 
 
 def definitions_of(transaction: Transaction, run: Run) -> list[Definition]:

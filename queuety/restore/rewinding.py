@@ -14,9 +14,9 @@ def rewind(turn: Turn, present: Run, entry: int) -> None:
     id, definition, plan = present.id, present.definition, Rewind(present)
     held = [each for each in turn.entries_at(id, plan.held_entries) if isinstance(each, Event)]
     past = present_of(present) if entry == present.seq else past_of(turn, id, definition, entry)
-    run = put_in_place(turn, past, definition, id, present.seq)
+    run = put_in_place(turn, past, definition, id, entry)
     turn.adopt(run, present.status)
-    for happening in plan.inputs(run, entry, past.snapshot.entry, held):
+    for happening in plan.inputs(run, entry, held):
         turn.drive(run, happening)
     _cancel_other_tasks(turn, run)
 

@@ -42,12 +42,12 @@ def present_of(run: Run) -> Past:
     return Past(restore([run.checkpoint()], run.seq, run.values, run.source), run.values)
 
 
-def put_in_place(turn: Turn, past: Past, definition: Definition, run_id: str, seq: int) -> Run:
-    """Store the snapshot's parts as those of this run, which has `seq` entries."""
+def put_in_place(turn: Turn, past: Past, definition: Definition, run_id: str, entry: int) -> Run:
+    """Store the snapshot's parts under this id. Returns the run as it was after the entry."""
     turn.transaction.run(runs.clear_parts, low=f"{run_id}:", high=f"{run_id};")
     parts = [
         runs.PartRow(f"{run_id}:{key}", it.decode()) for key, it in past.snapshot.parts.items()
     ]
     pieces = piece_rows(run_id, past.values.unwritten.values())
     turn.transaction.write([(runs.put_parts, parts), (history.add_pieces, pieces)])
-    return restored_run(definition, past.snapshot, run_id, seq, turn)
+    return restored_run(definition, past.snapshot, entry, run_id, turn)

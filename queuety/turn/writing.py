@@ -113,9 +113,8 @@ class Writer:
             page = run.finish_page()
             self._add_run(run, page.position, stored_status)
             self.pages.append(TimelinePage(run.id, run.seq, page.entries, page.restore_points))
-        if run.values.unwritten:
-            self.pieces += piece_rows(run.id, run.values.unwritten.values())
-            run.values.unwritten = {}
+            if page.pieces:
+                self.pieces += piece_rows(run.id, page.pieces)
         if run.parts.changed:
             for key, value in run.parts.changed.items():
                 if value is None:

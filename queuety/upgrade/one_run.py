@@ -73,7 +73,8 @@ def _layer(layer: JsonObject) -> None:
 
 def _paged_lists(holder: JsonObject, *names: str) -> None:
     for paged in filter(None, map(holder.get, names)):
-        _rename(paged, loose="tail", loose_bytes="tail_bytes")
+        _rename(paged, loose="tail")
+        paged.pop("loose_bytes", None)
 
 
 class _Converter:

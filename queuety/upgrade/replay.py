@@ -22,7 +22,7 @@ from queuety.errors import Refused
 from queuety.records import entries
 from queuety.records.entries import Entry
 from queuety.records.inputs import Forked, Input, Rewound, Started
-from queuety.records.large_values import LargeValues
+from queuety.records.large_values import LargeValues, Piece
 from queuety.records.restore_points import checkpoint_of
 from queuety.store.queries import catalog as catalog_queries
 from queuety.turn import catalog
@@ -50,6 +50,7 @@ def replay(
     stops = [until, *(each.last_kept for each in inputs if isinstance(each, Rewound | Forked))]
     history = _History(timeline)
     run = history.run = new_run(history.overlay(_built_anew(reader, definition), output), inputs[0])
+    run.source = _Unwritten(values)
     pages: list[bytes] = []
     for happening in inputs:
         run.seq = happening.id - 1
@@ -58,12 +59,13 @@ def replay(
         stop = min(stop for stop in stops if stop >= happening.id)
         drive(run, copy(happening), happening.at, history, until=stop)
         history.compare(stop)
-        page = run.finish_page().restore_points
+        finished = run.finish_page()
+        page = finished.restore_points
+        values.unwritten.update((piece.id, piece) for piece in finished.pieces)
         if pages and checkpoint_of(page) != checkpoint_of(pages[0]):
             pages.clear()
         pages.append(page)
         run.clear_changes()
-    values.unwritten |= run.values.unwritten
     return pages
 
 
@@ -80,6 +82,21 @@ def _built_anew(reader: Reader, definition: Definition) -> Any:
     wanted = [catalog.revisions[definition]]
     ((_, content, configs),) = reader.transaction.all(catalog_queries.contents, revisions=wanted)
     return build(loads(content), loads(configs))
+
+
+class _Unwritten:
+    """Stands in for the database. The replayed run keeps all its parts in memory."""
+
+    def __init__(self, values: LargeValues) -> None:
+        self.values = values
+
+    def read_pieces(self, run_id: str, ids: list[str], with_bases: bool) -> list[Piece]:
+        return [self.values.unwritten[id] for id in ids]
+
+    def read_parts(self, *question: object) -> list[Any]:
+        return []
+
+    list_parts = scan_parts = read_parts
 
 
 class _Recorded(Expression):
@@ -123,7 +140,7 @@ class _History:
         return (
             entry.output
             if is_recorded
-            else self.run.values.unpack(loads(encode(entry.output)), None)
+            else self.run.values.unpack(loads(encode(entry.output)), self.run.source)
         )
 
     # Recorded values, in place of expressions

@@ -2,8 +2,6 @@
 
 from collections import Counter
 
-from msgspec import to_builtins
-
 from queuety.engine import inbox
 from queuety.engine.run import Run
 from queuety.engine.steps.call import CallFrame
@@ -15,7 +13,7 @@ from queuety.records.ids import parent_of
 from queuety.store.queries import tasks
 from queuety.turn.loading import Reader
 from queuety.turn.names import ticket_of
-from queuety.values import dumps
+from queuety.values import dumps, loads
 
 STEP_ENDS = ("step_completed", "step_failed", "step_cancelled")
 
@@ -81,7 +79,7 @@ def check_parts(run, strands, parts):
     ]
     if run.definition.compensates or any(isinstance(f, CatchFrame) for s in kept for f in s.frames):
         return  # what these keep is nested in ways that are not followed here
-    wanted = set(referred_to(to_builtins([run.position, strands, kept])))
+    wanted = set(referred_to(loads(dumps([run.position, strands, kept]))))
     assert wanted <= set(parts)
     frames = [frame for strand in (*strands, *kept) for frame in strand.frames]
     tickets = {str(frame.ticket) for frame in frames}

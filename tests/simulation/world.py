@@ -6,9 +6,9 @@ from sqlalchemy import bindparam, select, update
 
 from queuety import QueuetyError
 from queuety.client.revisions import Revision, keep
-from queuety.engine.codec import decode_input
+from queuety.engine.codec import decode_input, decode_position
 from queuety.engine.invocation import invocation
-from queuety.engine.restoring import restored_run
+from queuety.engine.run import Run
 from queuety.engine.scope import state_of
 from queuety.records import inputs
 from queuety.restore.snapshots import past_of
@@ -241,7 +241,7 @@ class World:
         assert (last.position.decode(), last.parts) == (dumps(run.position), stored)
         for entry in self.random.sample(range(1, run.seq + 1), min(run.seq, 12)):
             snapshot = past_of(reader, run.id, run.definition, entry).snapshot
-            past = restored_run(run.definition, snapshot, run.id, run.seq, reader)
+            past = Run(run.definition, decode_position(snapshot.position), entry, reader)
             past.parts.source = Snapshotted(snapshot.parts)
             assert dict(state_of(past)) == self.q.state_at(run.id, entry), entry
 

@@ -1,9 +1,9 @@
 """`catch` takes a failed step's machine. If it ends in `fail`, `retry` gives that place back."""
 
 from queuety.definitions.steps import Fail, Step, Steps, Switch
-from queuety.engine import aside
 from queuety.engine.frame import Strand
 from queuety.engine.run import Run
+from queuety.engine.steps import aside
 from queuety.engine.steps.blocks import BlockFrame
 from queuety.engine.steps.groups import GroupFrame, unwind
 from queuety.records import entries, frames, ids

@@ -1,0 +1,90 @@
+"""What values that grow, and histories that grow, cost in bytes, memory and time."""
+
+import secrets
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from benchmarks.bench import Bench, check, seconds_of
+from benchmarks.wide.case import Figure, Setting, at_most, median_ms, ratio
+from benchmarks.wide.footprint import watch_memory
+from queuety.values import encode
+
+_TABLES = "SELECT sum(pg_total_relation_size(oid)) FROM pg_class WHERE relname LIKE 'queuety%'"
+
+
+def conversation(setting: Setting) -> Iterator[Figure]:
+    """Each message is 20 KB of random text, so that compression saves little."""
+    turns = setting.size(80)
+    with setting.bench() as bench:
+        empty, run = _bytes_on_disk(bench), bench.q.dispatch("conversation", {"messages": []})
+        with bench.worker():
+            for _ in range(turns):
+                bench.q.send(run, "message", {"role": "user", "text": secrets.token_hex(10_000)})
+                while bench.q.list_runs()[0].current_state != "listening":
+                    pass
+        state = bench.q.status(run).state
+        check("the number of messages", len(state["messages"]), 2 * turns)
+        used = _bytes_on_disk(bench) - empty
+    what = f"a conversation of {turns} turns on disk, against its state"
+    yield ratio(what, used / 1e6, len(encode(state)) / 1e6, "MB", most=5)
+
+
+def growing_list(setting: Setting) -> Iterator[Figure]:
+    few, many = setting.size(2000), setting.size(20_000)
+    for way in ("set", "handler", "append"):
+        (small, _), (large, memory) = (_grow(setting, way, passes) for passes in (few, many))
+        what = f"a list that grows by `{way}` for {many:,} passes"
+        yield ratio(f"{what}: on disk, against {few:,}", large, small, "MB", most=12)
+        yield at_most(f"{what}: its worker's memory", memory, 300, " MB")
+
+
+def _grow(setting: Setting, way: str, passes: int) -> tuple[float, float]:
+    """Megabytes on disk, and of memory."""
+    with setting.bench() as bench:
+        empty = _bytes_on_disk(bench)
+        run = bench.q.dispatch(f"growing_by_{way}", {"items": [], "passes": passes}, delay=0.01)
+        memory = max(watch_memory(bench, run))
+        check("the list's length", len(bench.q.status(run).state["items"]), passes)
+        return (_bytes_on_disk(bench) - empty) / 1e6, memory
+
+
+def append(setting: Setting) -> Iterator[Figure]:
+    passes, length = setting.size(5000), setting.size(1_000_000)
+
+    def seconds(items: int) -> float:
+        with setting.bench() as bench:
+            payload = {"items": list(range(items)), "passes": passes}
+            bench.q.dispatch("growing_by_append", payload, delay=0.000001)
+            took = seconds_of(partial(bench.q.work, drain=True))
+            check("the runs that completed", bench.q.status().counts["completed"], 1)
+            return took
+
+    what = f"{passes:,} appends to a list of {length:,}, against one of 1,000"
+    yield ratio(what, seconds(length), seconds(1000), "s", most=1.5)
+
+
+def rewind(setting: Setting) -> Iterator[Figure]:
+    few, many = setting.size(1000), setting.size(50_000)
+
+    def milliseconds(passes: int) -> tuple[float, float]:
+        with setting.bench() as bench:
+            run = bench.q.dispatch("counting", {"passes": passes})
+            with bench.worker():
+                bench.wait(run)
+            entry = bench.q.status(run).last_entry - 10
+            fork = median_ms(partial(bench.q.fork, run, entry), 3)
+            return median_ms(partial(bench.q.rewind, run, entry), 9), fork
+
+    (short, _), (long, fork) = milliseconds(few), milliseconds(many)
+    yield ratio(f"`rewind` after {many:,} steps, against {few:,}", long, short, "ms", most=2)
+    yield at_most(f"`fork` after {many:,} steps, which copies their history", fork, 1000, " ms")
+
+
+def _bytes_on_disk(bench: Bench) -> int:
+    """With indexes and free space. SQLite's write-ahead log is first moved into its file."""
+    if bench.db.startswith("postgresql"):
+        ((size,),) = bench.sql(f"{_TABLES} AND relkind = 'r'")
+        return int(size)
+    bench.sql("PRAGMA wal_checkpoint(TRUNCATE)")
+    return Path(bench.db.removeprefix("sqlite:///")).stat().st_size
