@@ -70,7 +70,10 @@ class Signals(States):
         abandon(run, GUARD)
         self.machine.deciding = None
         urgent.remove(interrupts[0])
-        urgent.insert(0 if self.interrupts(deciding) else len(urgent), deciding)
+        # It goes back behind what is older. The end of an action, whose `at` is 0, is the oldest.
+        later = (index for index, each in enumerate(urgent) if each.at >= deciding.at)
+        place = next(later, len(urgent)) if self.interrupts(deciding) else len(urgent)
+        urgent.insert(place, deciding)
         return interrupts[0]
 
     def _hold_former_interrupts(self) -> None:

@@ -4,7 +4,7 @@ import pytest
 
 from queuety import EventRefused
 from tests.language.lab import at
-from tests.support.project import eventually
+from tests.support.project import engine_for, eventually
 
 QUIET = "# queuety: ignore-file[unknown-event]\n"
 
@@ -414,6 +414,54 @@ def test_a_guard_that_waits_to_run_again_yields_to_an_interrupt(lab):
     assert run.send("leave") == "applied"
     lab.advance(60)
     assert (run.current_state, run.state, run.notes) == ("c", {"late": True}, [True])
+
+
+YIELDING = """
+machine: w
+defaults: {backoff: [1m], max_attempts: 2}
+x-log: &log {log: "{{ state.log + [event_payload.v | default('done')] }}"}
+states:
+  a:
+    action: {delay: "{{ state.seconds }}"}
+    on_done: {set: *log}
+    on: {go: {interrupt: true, guard: app:ready, set: *log}}
+"""
+READY = """
+def ready(needs):
+    if needs not in marks("ready"):
+        raise queuety.RetryLater(60)
+    return True
+"""
+
+
+def send_to_worker(lab, run, **payload):
+    """In a transaction, the sender leaves the guard to a worker."""
+    with engine_for(lab.project.db) as engine, engine.begin() as connection:
+        lab.q.send(run.id, "go", payload, connection=connection)
+    lab.work()
+
+
+@pytest.mark.parametrize("seconds", [1, 3], ids=["before it yields", "after it yields"])
+def test_the_end_of_an_action_goes_before_an_interrupt_whose_guard_has_yielded(lab, seconds):
+    run = lab.run(YIELDING, READY, log=[], seconds=seconds)
+    send_to_worker(lab, run, v="first", needs="x")
+    lab.advance(2)
+    send_to_worker(lab, run, v="second", needs="x")
+    lab.advance(2)
+    assert run.state["log"] == []
+    lab.project.mark("ready", "x")
+    lab.advance(60)
+    assert run.state["log"] == ["second", "done", "first"]
+
+
+def test_interrupts_whose_guards_have_yielded_are_asked_again_oldest_first(lab):
+    run = lab.run(YIELDING, READY, log=[], seconds=3600)
+    for v in ("first", "second", "third"):
+        send_to_worker(lab, run, v=v, needs="x")
+        lab.advance(1)
+    lab.project.mark("ready", "x")
+    lab.advance(60)
+    assert run.state["log"] == ["third", "first", "second"]
 
 
 def test_a_guard_that_raises_in_the_sender_refuses_the_event_with_no_retry(lab):

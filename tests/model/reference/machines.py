@@ -45,7 +45,6 @@ class Machine(Run):
         self.states = self.definition["states"]
         self.current_state = self.definition.get("initial", next(iter(self.states)))
         self.pending = []  # events and fired timers, in order of arrival
-        self.displaced = []  # interrupts whose guards have yielded, and which keep their turn
         self.write_count = 0
         self.timers = []  # of the current state
         self.entered = self.action = self.guard = self.interrupter = None
@@ -105,7 +104,7 @@ class Machine(Run):
         for timer in self.timers:
             timer.is_over = True
         self.pending = [each for each in self.pending if each not in self.timers]
-        self.current_state, self.entered, self.displaced = name, scope, []
+        self.current_state, self.entered = name, scope
         for event in self.held:
             event.is_urgent = self.interrupts(event) and not self.is_deferred(event)
         self.timers = self.set_timers(self.here, f"states.{name}.", times)
@@ -162,10 +161,9 @@ class Machine(Run):
     def decide_next(self):
         if self.action:
             self.action.advance()
-        is_awaited = self.interrupter or any(each in self.pending for each in self.displaced)
         if not self.root.strand.is_active:
             yield
-        elif self.action and (self.action.is_done or self.action.error) and not is_awaited:
+        elif self.action and (self.action.is_done or self.action.error) and not self.interrupter:
             yield from self.follow_action()
         elif cause := self.interrupter or next(filter(self.is_ready, self.pending), None):
             self.interrupter = None
@@ -278,7 +276,6 @@ class Machine(Run):
             yields_to_any = not (cause and self.has_interrupting_transition(cause))
             for other in self.pending:
                 if self.interrupts(other) and (yields_to_any or other.sent_at > cause.sent_at):
-                    self.displaced += [] if yields_to_any else [cause]
                     raise Interrupted(other)
 
     def take(self, transition, scope):
