@@ -367,6 +367,16 @@ def test_a_failure_in_finally_leaves_a_cancelled_run_cancelled(lab):
     assert run.cleanup_error.message == "late"
 
 
+def test_a_child_that_fails_finally_still_shows_its_failed_compensation(lab):
+    run = lab.run("""
+        {workflow: w, steps: [set: {done: true}], finally: [workflow: child]}
+        ---
+        {workflow: child, steps: [{set: {paid: 5}, compensate: [fail: no refund]}, fail: boom]}
+    """)
+    message = f"a compensation of the child run {run.children[0].id} failed: no refund"
+    assert (run.status, run.error.message, run.cleanup_error.message) == ("failed", "boom", message)
+
+
 def test_a_run_that_finally_fails_has_no_output_until_retry_and_repeats_no_step(lab):
     run = lab.run("""
         workflow: w

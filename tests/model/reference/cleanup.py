@@ -43,7 +43,7 @@ class Cleanup:
         yield from until(lambda: not self.is_settling)
         if run.ending == "completed":
             if error := (yield from self.hook("finally")):
-                run.ending, run.error, self.error = "failed", error, None
+                run.ending, run.error = "failed", error
                 yield from self.hook("on_failure")
             return
         yield from self.compensate()
@@ -85,7 +85,8 @@ class Cleanup:
         self.strand = strand
         yield from strand.finish()
         strand.cancel()
-        self.error = strand.error or self.error
+        if self.run.ending != "completed":  # otherwise it becomes the run's own error
+            self.error = strand.error or self.error
         return strand.error
 
     def abort(self):
