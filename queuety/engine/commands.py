@@ -117,7 +117,7 @@ def _resume(run: Run) -> None:
 
 def _retry(run: Run, retry: Retry) -> None:
     position = run.position
-    position.cleanup_error = None
+    position.cleanup_error = position.undo_error = None
     position.stopped_by_parent = retry.by is not None and bool(position.undo_failed)
     if position.undo_failed:
         compensation.queue_failed(run)

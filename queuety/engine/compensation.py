@@ -83,7 +83,7 @@ def note_end(run: Run, strand: Strand | None, error: JsonObject | None) -> None:
             owed.kept = aside.set_aside(run, strand, 0)
     position.undo_failed = position.undo_failed or PagedList("undo-failed")
     position.undo_failed.append(run.parts, to_builtins(owed))
-    position.cleanup_error = error
+    position.cleanup_error = position.undo_error = error
 
 
 def queue_failed(run: Run) -> None:

@@ -60,7 +60,7 @@ def _tell(run: Run, watcher: Watcher) -> None:
         took_effect=took_effect,
         may_restart=to_parent and position.stopped_by_parent and not position.undo_failed,
         still_busy=position.suspension is not None and position.suspension.watcher == watcher,
-        undo_error=position.cleanup_error if position.undo_failed else None,
+        undo_error=position.undo_error,
         error=position.error,
         permanent=position.permanent and not position.compensated,
     )

@@ -164,6 +164,7 @@ class Position(Struct, Generic[F], omit_defaults=True):
     undo: PagedList | None = None  # the `Compensation`s that it owes, oldest first
     undoing: Compensation | None = None  # the one in progress
     undo_failed: PagedList | None = None  # those that have failed
+    undo_error: JsonObject | None = None  # of the last of those, to report to a parent
     compensated: bool = False  # it has begun to compensate, so its own steps can't be retried
     cleaned_up: bool = False  # `on_failure` and `finally` have run for this ending
     cleanup_error: JsonObject | None = None

@@ -88,6 +88,8 @@ class _Converter:
         _rename(position, shelves="segments")
         _layer(position["state"])
         _paged_lists(position, "inbox", "watchers", "output", "undo", "undo_failed")
+        if position.get("undo_failed", {}).get("count"):
+            position["undo_error"] = position.get("cleanup_error")
         for strand in position.get("strands", {}).values():
             self.strand(strand)
         for timer in position.get("timers", {}).values():

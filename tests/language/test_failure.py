@@ -377,6 +377,26 @@ def test_a_child_that_fails_finally_still_shows_its_failed_compensation(lab):
     assert (run.status, run.error.message, run.cleanup_error.message) == ("failed", "boom", message)
 
 
+@pytest.mark.parametrize(("force", "own_error"), [(False, "Failed"), (True, "Cancelled")])
+def test_a_parent_shows_the_error_of_its_childs_compensation_and_no_later_one(
+    lab, force, own_error
+):
+    run = lab.run("""
+        {workflow: w, steps: [workflow: child]}
+        ---
+        workflow: child
+        steps: [{set: {paid: 5}, compensate: [{call: app:broken, with: {value: refund}}]}, fail: boom]
+        finally: [delay: 1m, fail: late]
+    """)
+    (child,) = run.children
+    if force:
+        child.cancel(force=True)
+    lab.advance(60)
+    message = f"a compensation of the child run {child.id} failed: refund is broken"
+    assert (run.cleanup_error.type, run.cleanup_error.message) == ("PermanentError", message)
+    assert child.cleanup_error.type == own_error
+
+
 def test_a_run_that_finally_fails_has_no_output_until_retry_and_repeats_no_step(lab):
     run = lab.run("""
         workflow: w

@@ -10,7 +10,7 @@ class Cleanup:
     def __init__(self, run):
         self.run, self.definition = run, run.definition
         self.compensations, self.failed_compensations, self.remembered = [], [], []
-        self.strand = self.compensation = self.error = None
+        self.strand = self.compensation = self.error = self.undo_error = None
         self.is_settling = self.was_aborted = False
 
     def remember(self, step, scope, state=None):
@@ -64,7 +64,8 @@ class Cleanup:
             self.compensation = "running"
             strand = self.compensations.pop()
             strand.revive()
-            if (yield from self.see_through(strand)):
+            if error := (yield from self.see_through(strand)):
+                self.undo_error = error
                 self.failed_compensations.append(strand)
         if self.compensation:
             self.compensation = "failed" if self.failed_compensations else "completed"
@@ -95,4 +96,5 @@ class Cleanup:
             self.strand.cancel()
         if self.compensation == "running":
             self.compensation, self.error = "failed", StepError("Cancelled").at(None)
+            self.undo_error = self.error
             self.failed_compensations.append(self.strand)

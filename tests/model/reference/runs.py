@@ -168,7 +168,7 @@ class Run:
 
     def report_to(self, wait):
         took_effect = self.took_effect and not self.cleanup.compensation
-        undo_error = self.cleanup.failed_compensations and self.cleanup.error
+        undo_error = self.cleanup.failed_compensations and self.cleanup.undo_error
         ending = Ending(
             self.id,
             self.ending,
