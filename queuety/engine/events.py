@@ -73,8 +73,10 @@ def _route(decider: Decider, signal: Signal, is_behind_timer: bool) -> None:
     interrupts = not deferred and decider.interrupts(signal)
     if not (interrupts or is_behind_timer) and _offer(run, signal):
         return
-    is_busy = machine.deciding or machine.urgent or is_behind_timer
-    stalled = is_busy or run.is_frozen("") or run.timer_for("start")
+    is_busy = machine.deciding or is_behind_timer
+    stalled = bool(is_busy or run.is_frozen("") or run.timer_for("start"))
+    if machine.urgent and not stalled:
+        stalled = not (signal.at_once and interrupts and _overtakes_timers(decider))
     if signal.at_once and (deferred or stalled):
         why = "defers it" if deferred else "can't decide it at once"
         inbox.refuse(run, signal, f"the machine is in state {machine.state!r}, and {why}")
@@ -85,6 +87,14 @@ def _route(decider: Decider, signal: Signal, is_behind_timer: bool) -> None:
         inbox.hold(run, signal)
     else:
         machine.urgent.append(signal)
+
+
+def _overtakes_timers(decider: Decider) -> bool:
+    """Timers that only wait for the action to end don't keep an interrupt from being decided."""
+    urgent = decider.machine.urgent
+    only_waiting = all(each.source == "timer" and not decider.interrupts(each) for each in urgent)
+    # Version 0.1.0 refused such an event, and a replay of its history has to do the same.
+    return decider.acting and only_waiting and decider.run.services.may_record(entries.EventTaken)
 
 
 def _offer(run: Run, signal: Signal) -> bool:

@@ -536,6 +536,25 @@ def test_a_timer_interrupts_the_action_by_default(lab, keys, notes):
     assert (run.notes, run.finished_at) == (notes, at(120 if notes else 60))
 
 
+def test_a_timer_that_waits_for_the_action_holds_up_no_interrupt_that_expects_the_state(lab):
+    run = lab.run("""
+        machine: w
+        states:
+          a:
+            action: {delay: 2m}
+            after: [{delay: 1m, to: late, interrupt: false}]
+            on: {leave: {to: b, interrupt: true, save_as: got}, stay: a}
+          b: {on: {stay: b}}
+          late: {terminal: failed}
+    """)
+    lab.advance(61)
+    with pytest.raises(EventRefused, match="in state 'a'"):
+        lab.q.send(run.id, "stay", expect_state="a")
+    assert lab.q.send(run.id, "leave", {"v": 7}, expect_state="a").outcome == "applied"
+    lab.advance(120)
+    assert (run.current_state, run.state) == ("b", {"got": {"v": 7}})
+
+
 def test_a_timer_that_waits_for_the_action_ends_with_its_state(lab):
     run = lab.run("""
         machine: w
