@@ -8,7 +8,7 @@ import json
 import re
 from collections import Counter, defaultdict, deque
 from datetime import datetime
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 from math import inf
 
 from tests.model import handlers
@@ -47,6 +47,7 @@ class Order:
         self.unclaimed_calls, self.claimed_calls = Counter(calls), set()
         self.timelines, self.statuses, self.waits = {}, {}, {}
         self.starts, self.positions = defaultdict(list), Counter()
+        self.observations = deque(observations)  # from the one that is being given
         for observation in observations:
             for id, entries in observation.entries.items():
                 self.timelines.setdefault(id, []).extend(entries)
@@ -68,6 +69,15 @@ class Order:
             obstacles = [self.give_all(id, entries) for id, entries in queues.items()]
             if sum(map(len, queues.values())) == left:
                 raise Disagreement("\n".join(filter(None, obstacles)))
+        self.observations.popleft()
+
+    def until_rest(self, run):
+        """Its next entries, up to the point by which all messages now on their way have arrived."""
+        for observation in self.observations:
+            entries = observation.entries.get(run.id, [])
+            yield from (each for each in entries if each["id"] > self.positions[run.id])
+            if observation.is_at_rest:
+                return
 
     def give_all(self, id, entries):
         """Returns what stops it, if anything does."""
@@ -185,8 +195,10 @@ class Order:
 
     def is_cancelled_next(self, child):
         """Whether its parent took a step that was under way for something to compensate."""
-        news = self.news.get(child.id, [])
-        orders = [each["kind"] for each in self.rest_of(child) if "by" in each and each in news]
+        orders = [each["kind"] for each in self.until_rest(child) if "by" in each]
+        posted = [message for run, message in child.owner.run.outbox if run is child]
+        if any(each.kind == "retry" and each.sender for each in child.inbox + posted):
+            orders = list(dropwhile({"resumed", "retried"}.__contains__, orders))  # sent earlier
         if orders[:1] == ["suspended"] and self.is_awaited(child):
             del orders[0]  # a machine halts its failed action before it fails itself
         return orders[:1] == ["cancel_requested"]
