@@ -171,7 +171,7 @@ def run_workflow(step, scope):
         if not (
             wait.has_output() or wait.told == "cancel" or scope.strand.is_stopped or is_repaired
         ):
-            error = wait.ending.as_error().at(wait.name)
+            error, wait.has_failed = wait.ending.as_error().at(wait.name), True
             yield from scope.strand.fail(error, unless=wait.has_output)
         yield from until(lambda: wait.has_output() or wait.is_active)
         if wait.has_output():

@@ -90,7 +90,7 @@ class ChildWait(Wait):
         self.step = step
 
     def follow(self, child):
-        self.child, self.ending, self.told = child, None, None
+        self.child, self.ending, self.told, self.has_failed = child, None, None, False
         child.owner = self
         for report in [each for each in self.run.inbox if each.options.get("wait") is self]:
             if report.payload.can_retry or report.sender != child.id:  # it is out of date
@@ -101,9 +101,8 @@ class ChildWait(Wait):
 
     def learn(self, ending):
         self.ending, strand = ending, self.scope.strand
-        self.is_success = ending.took_effect and (
-            ending.status == "completed" or (strand.is_stopped and ending.status == "cancelled")
-        )
+        is_too_late = strand.is_stopped and ending.status == "cancelled" and not self.has_failed
+        self.is_success = ending.took_effect and (ending.status == "completed" or is_too_late)
         self.run.cleanup.error = ending.undo_error or self.run.cleanup.error
         if ending.took_effect and (strand.is_cancelled or not self.is_success):
             self.run.cleanup.remember_late(self.step, self.scope, ending.output)
