@@ -29,6 +29,7 @@ class Done(Struct):
     output: Json = None
     entry: Succeeded | None = None  # for a call, the entry that has recorded that output
     appended: JsonObject | None = None  # for `append`, the item to add under each key
+    compensated: bool = False  # the run had already begun to compensate the step
 
 
 class Failure(Exception):

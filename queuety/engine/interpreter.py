@@ -139,7 +139,7 @@ def _complete(run: Run, strand: Strand, done: Done) -> Returned:
             undo.register(run, undo.describe(run, strand, step, frame.ticket))
             raise
     frame.release(run, strand, step)
-    if step.compensate and type(frame) is not CatchFrame:
+    if step.compensate and type(frame) is not CatchFrame and not done.compensated:
         undo.register(run, undo.describe(run, strand, step, frame.ticket))
     strand.frames.pop()
     return Returned(output)

@@ -413,6 +413,29 @@ def test_a_child_that_fails_only_in_its_finally_is_compensated_once(local_projec
     assert local_project.marks("order") == ["charge", 5]
 
 
+def test_a_child_that_is_mended_while_its_step_is_compensated_is_compensated_once(local_project):
+    local_project.freeze_clock()
+    local_project.apply(
+        """
+        workflow: parent
+        steps: [{workflow: child, compensate: [delay: 1m, {call: app:note, with: {what: undo}}]}]
+        ---
+        {workflow: child, steps: [call: app:charge], finally: [call: app:flaky]}
+        """,
+        PAYING,
+    )
+    q = local_project.q
+    run = local_project.finish("parent").id
+    (child,) = q.list_runs(name="child")
+    local_project.mark("mended")
+    q.retry(child.id)
+    local_project.drain()
+    local_project.advance(60)
+    local_project.advance(60)
+    assert (q.status(child.id).status, q.status(run).compensation) == ("completed", "completed")
+    assert local_project.marks("order") == ["charge", "undo"]
+
+
 def test_a_parent_names_the_child_that_it_waits_for_to_stop(local_project):
     local_project.apply(
         f"""

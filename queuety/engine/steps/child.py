@@ -34,11 +34,12 @@ class ChildFrame(frames.Child, WatchingFrame, tag="workflow"):
         self._set_waiting(run)
         take_note(run, end)
         if end.status == "completed" or self._was_stopped_too_late(run, end):
-            if self.in_doubt:
+            compensated = self.in_doubt and run.position.compensated
+            if self.in_doubt and not compensated:
                 undo.withdraw(run, self.ticket)
             self.child = self.buried = None
             run.position.permanent = False  # someone has mended the child
-            return Done(end.output)
+            return Done(end.output, compensated=compensated)
         if end.took_effect and not self.in_doubt:
             self._owe_compensation(run, strand, step, end)
         if self.buried or run.is_over(end.strand):
