@@ -62,18 +62,18 @@ class Signals(States):
         if self.interrupts(deciding):
             # It yields only to a later one, or two guards would displace each other for ever.
             interrupts = [each for each in interrupts if each.at > deciding.at]
-            if not (interrupts and run.services.may_record(entries.GuardYielded)):
-                return None
-            run.record(entries.GuardYielded(of=call.ticket))
         if not interrupts:
+            return None
+        if keeps_order := run.services.may_record(entries.GuardYielded):
+            run.record(entries.GuardYielded(of=call.ticket))
+        elif self.interrupts(deciding):
             return None
         abandon(run, GUARD)
         self.machine.deciding = None
         urgent.remove(interrupts[0])
         # It goes back behind what is older. The end of an action, whose `at` is 0, is the oldest.
         later = (index for index, each in enumerate(urgent) if each.at >= deciding.at)
-        place = next(later, len(urgent)) if self.interrupts(deciding) else len(urgent)
-        urgent.insert(place, deciding)
+        urgent.insert(next(later, len(urgent)) if keeps_order else len(urgent), deciding)
         return interrupts[0]
 
     def _hold_former_interrupts(self) -> None:

@@ -196,7 +196,7 @@ class GuardOutdated(Entry, tag="guard_outdated"):
 
 
 class GuardYielded(FollowUp, tag="guard_yielded"):
-    """The guard of an interrupt was waiting for its retry, and has let a later interrupt pass."""
+    """A guard was waiting to run again, and has let an interrupt pass."""
 
 
 class DecisionRepeated(Entry, tag="decision_repeated"):

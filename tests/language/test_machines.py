@@ -454,6 +454,29 @@ def test_the_end_of_an_action_goes_before_an_interrupt_whose_guard_has_yielded(l
     assert run.state["log"] == ["second", "done", "first"]
 
 
+def test_no_timer_overtakes_the_end_of_an_action_whose_guard_has_yielded(lab):
+    run = lab.run(
+        """
+        machine: w
+        x-log: &log {log: "{{ state.log + [event or 'timer'] }}"}
+        states:
+          a:
+            action: {delay: 2s}
+            after: [{delay: 1s, interrupt: false, set: *log}]
+            on_done: {to: b, guard: app:ready, with: {needs: x}}
+            on: {poke: {interrupt: true, set: *log}}
+          b: {terminal: completed}
+        """,
+        READY,
+        log=[],
+    )
+    lab.advance(2)
+    run.send("poke")
+    lab.project.mark("ready", "x")
+    lab.advance(60)
+    assert (run.status, run.state["log"]) == ("completed", ["poke"])
+
+
 def test_interrupts_whose_guards_have_yielded_are_asked_again_oldest_first(lab):
     run = lab.run(YIELDING, READY, log=[], seconds=3600)
     for v in ("first", "second", "third"):
