@@ -1,5 +1,7 @@
 """All runs, the clock, and how runs come to be."""
 
+import json
+
 from jsonschema import Draft202012Validator
 
 from tests.model.reference.errors import StepError, require
@@ -22,7 +24,9 @@ class World:
         properties = schema.get("properties", {})
         defaults = {key: each["default"] for key, each in properties.items() if "default" in each}
         state = defaults | payload
-        if not Draft202012Validator(schema).is_valid(state):
+        limit = definition.get("limits", {}).get("max_state_bytes")
+        is_too_large = limit and len(json.dumps(state, separators=(",", ":"))) > limit
+        if is_too_large or not Draft202012Validator(schema).is_valid(state):
             raise StepError("InvalidInput")
         return state, key or render(definition.get("idempotency_key"), {"state": state})
 
