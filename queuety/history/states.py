@@ -59,6 +59,7 @@ class States:
         self._parallels: dict[int, Parallel] = {}  # by ticket
         self._merges: dict[int, list[entries.BranchMerged]] = defaultdict(list)  # by ticket
         self._compensable: dict[int, _Compensable] = {}  # by ticket
+        self._has_compensated = False  # from then on, a step that completes late keeps its `base`
         self._key_sets: dict[tuple[str, ...], tuple[str, ...]] = {}  # to keep one copy of each
 
     def after(self, entry: int, strand: str = ids.MAIN) -> State:
@@ -110,7 +111,7 @@ class States:
         completes = completes_step(entry)
         match entry:
             case entries.CompensationStarted():
-                execution.layer = execution.layer or Layer()
+                execution.layer, self._has_compensated = execution.layer or Layer(), True
                 self._uses[ids.COMPENSATING].append(_Use(entry.id, execution.layer, execution.base))
             case entries.ErrorCaught():
                 execution.stage = _Stage.CAUGHT
@@ -118,7 +119,7 @@ class States:
                 execution.stage = _Stage.OPEN
             case _ if execution.stage is _Stage.CAUGHT:
                 pass
-            case _ if execution.may_have_effect and not completes:
+            case _ if execution.may_have_effect and (self._has_compensated or not completes):
                 pass
             case _ if execution.stage is _Stage.CANCELLED:
                 is_child_done = isinstance(entry, inputs.RunEnded) and entry.status == "completed"

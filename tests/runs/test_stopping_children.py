@@ -436,6 +436,26 @@ def test_a_child_that_is_mended_while_its_step_is_compensated_is_compensated_onc
     assert local_project.marks("order") == ["charge", "undo"]
 
 
+def test_the_trace_shows_what_a_compensation_saw_though_the_child_was_mended(local_project):
+    local_project.apply(
+        """
+        workflow: parent
+        steps: [{workflow: child, compensate: [call: app:undo]}]
+        ---
+        {workflow: child, steps: [call: app:charge], finally: [call: app:flaky, set: {paid: 6}]}
+        """,
+        PAYING + "def undo(paid): mark('undone', paid); flaky()",
+    )
+    q = local_project.q
+    run = local_project.finish("parent").id
+    local_project.mark("mended")
+    for each in (q.list_runs(name="child")[0].id, run):
+        q.retry(each)
+        local_project.drain()
+    shown = [attempt.input["paid"] for attempt in q.trace(run).tasks[-1].attempts]
+    assert shown == local_project.marks("undone") == [5, 5]
+
+
 def test_a_parent_names_the_child_that_it_waits_for_to_stop(local_project):
     local_project.apply(
         f"""
