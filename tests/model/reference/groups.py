@@ -143,7 +143,9 @@ class Items(Group):
     def is_too_much(self):
         run = self.scope.run
         is_too_long = self.count > run.limits.get("max_for_each_items", 100_000)
-        return is_too_long or is_sure_to_pass_a_limit(run, self.step["steps"], self.count)
+        sure = needed(self.step, self.count) if "concurrency" in self.step else self.count
+        times = min(sure, self.count)  # a race may be won before its other items start
+        return is_too_long or is_sure_to_pass_a_limit(run, self.step["steps"], times)
 
     def next_to_start(self):
         room = self.step.get("concurrency", self.count)
