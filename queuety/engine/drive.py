@@ -46,7 +46,7 @@ def drive(
     run: Run, happening: AnyInput, now: float, services: Services, until: int | None = None
 ) -> None:
     """The changes gather in `run`. With `until`, it enters no step after that entry."""
-    if run.needs_restore_point:
+    if run.unrecorded_from:
         run.add_restore_point()
     run.now, run.services, seq = now, services, run.seq
     most = seq + ENTRIES_PER_INPUT
@@ -178,7 +178,7 @@ def _advance(run: Run) -> None:
 
 
 def _decide_next(run: Run, machine: MachinePosition) -> bool:
-    if run.needs_restore_point and (machine.urgent or run.position.inbox):
+    if run.unrecorded_from and (machine.urgent or run.position.inbox):
         run.add_restore_point()
     return Decider(run).proceed()
 
@@ -203,7 +203,7 @@ def _continue_later(run: Run) -> None:
 
 def _follow_up_end(run: Run) -> None:
     """A strand with no parent has ended: the run's steps, an action, a guard or a cleanup block."""
-    if run.needs_restore_point:
+    if run.unrecorded_from:
         run.add_restore_point()
     position, ended = run.position, run.ends.pop(0)
     if ended.strand.id in ids.CLEANUP:

@@ -10,11 +10,12 @@ from queuety.engine.states import due_of
 from queuety.engine.writes import write
 from queuety.records.ids import TRANSITION
 from queuety.records.position import MachinePosition, Position
-from queuety.values import JsonObject
+from queuety.values import Json, JsonObject
 
 
 class _Copy(Run):
-    needs_restore_point = False
+    def add_restore_point(self, finished: Strand | None = None, output: Json = None) -> None:
+        """It has no history."""
 
 
 def can_fail_halfway(transition: Transition, timers: tuple[Transition, ...]) -> bool:

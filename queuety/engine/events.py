@@ -142,7 +142,7 @@ def note_if_held(run: Run, event: Event) -> None:
     if machine and machine.deciding and machine.deciding.entry == event.id:
         return
     if verdict(run.entries[event.id - run.seq - 1 :], event.id) is None:
-        if run.needs_restore_point:
+        if run.unrecorded_from:
             run.add_restore_point()
         run.record(entries.EventHeld(of=event.id, event=event.event))
 

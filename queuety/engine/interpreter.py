@@ -69,7 +69,7 @@ def walk(run: Run, strand: Strand, move: Move | Returned) -> None:
     while move is not None:
         try:
             if type(move) is Done:
-                if run.needs_restore_point and not move.entry and strand.frames[-1].ticket:
+                if run.unrecorded_from and not move.entry and strand.frames[-1].ticket:
                     _add_restore_point(run, strand, move.output)
                 move = _complete(run, strand, move)
             elif type(move) is not Returned:
@@ -78,7 +78,7 @@ def walk(run: Run, strand: Strand, move: Move | Returned) -> None:
                 frame = strand.frames[-1]
                 move = frame.resume(run, strand, steps[frame.step], move.output)
             elif parent := run.parent_of(strand):
-                if run.needs_restore_point and _merges_writes(strand, parent):
+                if run.unrecorded_from and _merges_writes(strand, parent):
                     _add_restore_point(run, strand, move.output)
                 child, strand = strand, parent
                 move = _join(run, parent, child, move.output)
@@ -109,7 +109,7 @@ def _enter(run: Run, strand: Strand, step: Step) -> Move | Returned:
         return None
     ticket = 0
     if type(step) is not Steps or not step.is_bare_list:  # a bare list has no entries of its own
-        if run.needs_restore_point and step not in run.definition.plain_calls:
+        if run.unrecorded_from and step not in run.definition.plain_calls:
             strand.pending = step.id
             run.add_restore_point()
             strand.pending = None

@@ -57,6 +57,7 @@ def invocation(run: Run, strand_id: str, ticket: int, source: ValueSource) -> In
     call: Any = run.steps[frame.step]
     # Nothing else writes to a branch's state while it waits, except a `catch` that was undone.
     may_have_changed = run.seq > ticket and (ids.is_root(strand_id) or run.definition.rethrows)
+    state = state_of(run, strand)
     return Invocation(
         run.definition,
         run.position.origin,
@@ -66,17 +67,15 @@ def invocation(run: Run, strand_id: str, ticket: int, source: ValueSource) -> In
         ticket,
         frame.attempt,
         frame.at,
-        _detached(run, state_of(run, strand), source),
+        _detached(run, state, source) if type(state) is StateView else state,
         names_of(run, strand),
         frame.attempt > 1 or frame.was_lost,
         run.seq if may_have_changed else 0,
     )
 
 
-def _detached(run: Run, state: Mapping[str, Json], source: ValueSource) -> Mapping[str, Json]:
+def _detached(run: Run, state: StateView, source: ValueSource) -> StateView:
     """The state, for use after the transaction. What is cheap to read is read now."""
-    if type(state) is not StateView:
-        return state
     refs = combine(state.deltas).large.values() if any(it.large for it in state.deltas) else ()
     cheap = [it for it in refs if it.size < _READ_AHEAD_BYTES and it.additions < _READ_AHEAD_PIECES]
     if cheap and sum(ref.size for ref in cheap) < _READ_AHEAD_BYTES:

@@ -129,7 +129,7 @@ class Run:
         self._values: LargeValues | None = None
         self._source = source
         self._recorder = Recorder(stored)
-        self._next_point_from = 0  # the first entry that the next restore point stands for, if any
+        self.unrecorded_from = 0  # the first entry that the next restore point stands for, if any
         self.seq = seq  # the id of the latest entry
         self.now = 0.0
         self.entry_limit = 0  # no step is entered once `seq` has reached this
@@ -241,20 +241,16 @@ class Run:
         seq = self.seq = self.seq + 1
         entry.id, entry.at = seq, self.now
         self.entries.append(entry)
-        if not self._next_point_from or type(entry) in _WRITES:
-            self._next_point_from = seq
+        if not self.unrecorded_from or type(entry) in _WRITES:
+            self.unrecorded_from = seq
         return seq
 
     def record_start(self, strand: Strand, step: Step) -> int:
-        point_from = self._next_point_from
+        point_from = self.unrecorded_from
         ticket = self.record(entries.StepStarted(step.name, step.path, strand.id))
         if type(step) in _STARTED_AFRESH:
-            self._next_point_from = point_from
+            self.unrecorded_from = point_from
         return ticket
-
-    @property
-    def needs_restore_point(self) -> bool:
-        return self._next_point_from > 0
 
     def add_restore_point(self, finished: Strand | None = None, output: Json = None) -> None:
         """Call it where the run could stop. `finished` and `output` are as in `Unfinished`."""
@@ -262,11 +258,11 @@ class Run:
         if finished or self.ends or self.retrying:
             strand = finished.id if finished else None
             unfinished = Unfinished(strand, output, self.ends, self.retrying)
-        self._recorder.add(self, self._next_point_from, self.seq - len(self.entries), unfinished)
-        self._next_point_from = 0
+        self._recorder.add(self, self.unrecorded_from, self.seq - len(self.entries), unfinished)
+        self.unrecorded_from = 0
 
     def finish_page(self) -> Page:
-        first, self._next_point_from = self._next_point_from or self.seq, 0
+        first, self.unrecorded_from = self.unrecorded_from or self.seq, 0
         position, points = self._recorder.finish(self, first, self.seq - len(self.entries))
         if may_need_packing(text := encode(self.entries)):
             text = encode_packed(self.entries, self.values)
@@ -317,7 +313,7 @@ class Run:
     # Strands
 
     def find_strand(self, id: str) -> Strand | None:
-        if not ids.is_in_item(id):
+        if ids.ITEM not in id:
             return self.position.strands.get(id)
         strand: Strand | None = self.parts.find(STRAND + id, Run.decode_strand)
         return strand
@@ -325,7 +321,7 @@ class Run:
     def parent_of(self, strand: Strand) -> Strand | None:
         if not (id := ids.parent_of(strand.id)):
             return None
-        if not ids.is_in_item(id):
+        if ids.ITEM not in id:
             return self.position.strands[id]
         parent: Strand = self.parts.get(STRAND + id, Run.decode_strand)
         return parent
@@ -343,7 +339,7 @@ class Run:
 
     def spawn(self, strand: Strand) -> None:
         """Add a strand, which will enter its pending step."""
-        if ids.is_in_item(strand.id):
+        if ids.ITEM in strand.id:
             self.parts.add(STRAND + strand.id, strand)
         else:
             self.position.strands[strand.id] = strand
@@ -351,17 +347,17 @@ class Run:
 
     def restore(self, strand: Strand) -> None:
         """Put back a strand that was removed."""
-        if not ids.is_in_item(strand.id):
+        if ids.ITEM not in strand.id:
             self.position.strands[strand.id] = strand
         self.save(strand)
 
     def save(self, strand: Strand) -> None:
         """It has changed, or is about to. An item's strand is written only after this."""
-        if ids.is_in_item(strand.id):
+        if ids.ITEM in strand.id:
             self.parts.put(STRAND + strand.id, strand)
 
     def remove(self, strand: Strand) -> None:
-        if ids.is_in_item(strand.id):
+        if ids.ITEM in strand.id:
             self.parts.drop(STRAND + strand.id)
         else:
             del self.position.strands[strand.id]
@@ -378,7 +374,7 @@ class Run:
         position = self.position
         if position.has_halted_strands and self.is_halted(strand_id):
             return True
-        return position.paused or self.is_over(strand_id)
+        return position.paused or (position.ending is not None and self.is_over(strand_id))
 
     def is_over(self, strand_id: str) -> bool:
         """Whether the strand belongs to the steps of a run that has failed or was cancelled."""

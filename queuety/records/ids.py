@@ -12,6 +12,7 @@ GUARD = "guard"
 TRANSITION = "transition"  # a transition's steps, which commit with it
 COMPENSATING = "compensating"
 CLEANUP = (COMPENSATING, "on_failure", "finally")
+ITEM = "#"  # is in the id of an item, and of its descendants
 WHOLE_RUN = ""  # stands in for a strand, where a timer belongs to none
 
 
@@ -30,7 +31,7 @@ def branch_prefix(parent: str, group: int) -> str:
 
 def item_prefix(parent: str, group: int) -> str:
     """With an index after it, this is the id of an item."""
-    return f"{parent}/{group}#"
+    return f"{parent}/{group}{ITEM}"
 
 
 def descendant_prefix(strand: str) -> str:
@@ -43,12 +44,12 @@ def parent_of(strand: str) -> str:
 
 
 def index_of(strand: str) -> int:
-    return int(strand[max(strand.rfind("."), strand.rfind("#")) + 1 :])
+    return int(strand[max(strand.rfind("."), strand.rfind(ITEM)) + 1 :])
 
 
 def membership(strand: str) -> Membership:
     parent, _, last = strand.rpartition("/")
-    group, index = last.replace("#", ".").split(".")
+    group, index = last.replace(ITEM, ".").split(".")
     return Membership(parent, int(group), int(index))
 
 
@@ -58,12 +59,12 @@ def is_root(strand: str) -> bool:
 
 def is_in_item(strand: str) -> bool:
     """Whether it is an item, or a descendant of one."""
-    return "#" in strand
+    return ITEM in strand
 
 
 def innermost_item(strand: str) -> str:
     """The item that it is, or is a descendant of. Empty if there is none."""
-    while is_in_item(strand) and "#" not in strand.rpartition("/")[2]:
+    while is_in_item(strand) and ITEM not in strand.rpartition("/")[2]:
         strand = parent_of(strand)
     return strand if is_in_item(strand) else ""
 
