@@ -24,6 +24,7 @@ CASES = {
         growth.growing_list,
         growth.append,
         growth.rewind,
+        growth.checkpoints,
         upgrading.upgrade,
         commands.start_up,
         commands.many_files,

@@ -4,10 +4,12 @@ import secrets
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 from benchmarks.bench import Bench, check, seconds_of
 from benchmarks.wide.case import Figure, Setting, at_most, median_ms, ratio
 from benchmarks.wide.footprint import watch_memory
+from queuety.records import restore_points
 from queuety.values import encode
 
 _TABLES = "SELECT sum(pg_total_relation_size(oid)) FROM pg_class WHERE relname LIKE 'queuety%'"
@@ -72,13 +74,35 @@ def rewind(setting: Setting) -> Iterator[Figure]:
             run = bench.q.dispatch("counting", {"passes": passes})
             with bench.worker():
                 bench.wait(run)
-            entry = bench.q.status(run).last_entry - 10
+            entry = bench.q.status(run).last_entry - 100
             fork = median_ms(partial(bench.q.fork, run, entry), 3)
             return median_ms(partial(bench.q.rewind, run, entry), 9), fork
 
-    (short, _), (long, fork) = milliseconds(few), milliseconds(many)
+    (short, short_fork), (long, long_fork) = milliseconds(few), milliseconds(many)
     yield ratio(f"`rewind` after {many:,} steps, against {few:,}", long, short, "ms", most=2)
-    yield at_most(f"`fork` after {many:,} steps, which copies their history", fork, 1000, " ms")
+    yield ratio(
+        f"`fork` after {many:,} steps, against {few:,}", long_fork, short_fork, "ms", most=2
+    )
+
+
+def checkpoints(setting: Setting) -> Iterator[Figure]:
+    """Our mix of checkpoints and changes, against each of the two alone."""
+    passes = setting.size(20_000)
+
+    def measure(every: int) -> tuple[float, float]:
+        with setting.bench() as bench, patch.object(restore_points, "CHECKPOINT_EVERY", every):
+            settings = {f"setting {n}": secrets.token_hex(8) for n in range(50)}
+            run = bench.q.dispatch("counting", {"passes": passes, **settings})
+            bench.q.work(drain=True)
+            ((size,),) = bench.sql("SELECT sum(length(restore_points)) FROM queuety_timeline")
+            entry = bench.q.status(run).last_entry - 100
+            return size / passes, median_ms(partial(bench.q.rewind, run, entry), 9)
+
+    (size, time), (whole, _) = measure(restore_points.CHECKPOINT_EVERY), measure(0)
+    what = "a step's restore points with 1.6 KB of state, against a checkpoint at every turn"
+    yield ratio(what, size, whole, "bytes", most=1)
+    what = f"`rewind` after {passes:,} steps, against changes with no checkpoint"
+    yield ratio(what, time, measure(10**9)[1], "ms", most=1)
 
 
 def _bytes_on_disk(bench: Bench) -> int:

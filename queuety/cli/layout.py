@@ -10,8 +10,8 @@ from typing import Literal
 
 import click
 
+from queuety.records.row_ids import RUN_ID
 from queuety.text import escape, shorten, width
-from queuety.turn.names import RUN_ID
 
 Field = tuple[str, str | Sequence[str] | None]
 

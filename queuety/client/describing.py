@@ -9,6 +9,7 @@ from queuety.engine.run import Run
 from queuety.engine.scope import state_of
 from queuety.engine.summary import summarize
 from queuety.engine.waiting import waiting_for
+from queuety.records.row_ids import label, split_partition, task_id
 from queuety.store.queries import catalog as catalog_queries
 from queuety.store.queries import runs, tasks
 from queuety.store.queries.runs import RunRow
@@ -16,7 +17,6 @@ from queuety.store.transaction import Transaction
 from queuety.times import iso
 from queuety.turn import catalog
 from queuety.turn.loading import Reader
-from queuety.turn.names import label, split_partition, task_id
 from queuety.values import JsonObject, copy, loads
 from queuety.worker.rules import PAUSED
 

@@ -8,11 +8,11 @@ from queuety.definitions.model import Definition
 from queuety.errors import InvalidInput
 from queuety.records.inputs import Started
 from queuety.records.position import Origin
+from queuety.records.row_ids import new_run_id
 from queuety.store.database import Database
 from queuety.store.transaction import Transaction
 from queuety.times import due_time
 from queuety.turn import catalog
-from queuety.turn.names import new_run_id
 from queuety.turn.starting import admit, checked_json, priority_number
 from queuety.turn.turn import Turn
 from queuety.values import JsonObject

@@ -2,10 +2,10 @@
 
 from queuety.engine.run import Run
 from queuety.engine.waiting import is_in_delay, waiting_for
+from queuety.records.row_ids import ALONE, split_partition
 from queuety.store.queries import catalog, runs, tasks
 from queuety.store.transaction import Transaction
 from queuety.turn.loading import Reader
-from queuety.turn.names import ALONE, split_partition
 from queuety.worker.rules import PAUSED
 
 

@@ -21,6 +21,7 @@ from queuety.history.history import state_after
 from queuety.history.timeline import Timeline
 from queuety.records.large_values import LargeValues, Piece
 from queuety.records.restore_points import restore
+from queuety.records.row_ids import new_run_id
 from queuety.restore.copying import start_copy
 from queuety.restore.snapshots import Past, past_of, put_in_place
 from queuety.store.queries import history, notes
@@ -28,7 +29,6 @@ from queuety.store.statements import Put
 from queuety.store.transaction import Transaction
 from queuety.turn import artifacts, catalog
 from queuety.turn.loading import Reader
-from queuety.turn.names import new_run_id
 from queuety.turn.starting import checked_json
 from queuety.turn.turn import Turn
 from queuety.turn.writing import piece_rows

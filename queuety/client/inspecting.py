@@ -11,13 +11,13 @@ from queuety.client.results import (
 )
 from queuety.client.transactions import read_or
 from queuety.errors import InvalidInput, WaitTimeout, did_you_mean
+from queuety.records.row_ids import is_storable
 from queuety.store.database import Database
 from queuety.store.queries import runs
 from queuety.store.queries.runs import RunRow
 from queuety.store.transaction import Transaction
 from queuety.times import format_duration
 from queuety.turn.loading import Reader, no_such_run
-from queuety.turn.names import is_storable
 
 STATUSES = (*runs.LIVE, *runs.ENDED)
 KINDS = ("workflow", "machine")

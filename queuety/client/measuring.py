@@ -4,11 +4,11 @@ from collections import Counter
 from math import ceil
 
 from queuety.client.results import HandlerMetrics, Metrics, Minute, QueueInfo
+from queuety.records.row_ids import split_partition
 from queuety.store.queries import catalog, tasks, workers
 from queuety.store.queries.workers import MetricSum
 from queuety.store.transaction import Transaction
 from queuety.times import iso
-from queuety.turn.names import split_partition
 from queuety.worker.metrics import KEPT_MINUTES, bucket_bound
 from queuety.worker.rules import PAUSED
 

@@ -4,13 +4,13 @@ from queuety.client import measuring
 from queuety.client.results import Metrics, Overview, ScheduleInfo, WorkerInfo
 from queuety.client.transactions import read_or
 from queuety.errors import InvalidInput, NotFound, did_you_mean
+from queuety.records.row_ids import label
 from queuety.store.database import Database
 from queuety.store.queries import catalog as queries
 from queuety.store.queries import runs, workers
 from queuety.store.queries.catalog import ScheduleRow
 from queuety.store.transaction import Transaction
 from queuety.times import iso
-from queuety.turn.names import label
 from queuety.turn.schedules import next_slot, schedule_of
 from queuety.values import loads
 from queuety.worker.metrics import KEPT_MINUTES

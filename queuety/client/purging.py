@@ -9,13 +9,13 @@ from queuety.client.results import Purged
 from queuety.definitions.steps import Child, WaitForRuns
 from queuety.engine.codec import decode_origin
 from queuety.records.large_values import with_referred
+from queuety.records.row_ids import RUN_ID, first_run_id
 from queuety.store.database import Database
 from queuety.store.queries import purging as queries
 from queuety.store.queries import runs
 from queuety.store.transaction import Transaction
 from queuety.turn import catalog
 from queuety.turn.loading import Reader
-from queuety.turn.names import RUN_ID, first_run_id
 
 _BATCH = 500
 

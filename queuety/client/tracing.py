@@ -18,12 +18,12 @@ from queuety.history.cache import Histories
 from queuety.history.executions import Execution, Status
 from queuety.history.history import History
 from queuety.records import entries, inputs
+from queuety.records.row_ids import task_id
 from queuety.store.database import Database
 from queuety.store.queries import tasks
 from queuety.store.transaction import Transaction
 from queuety.times import iso
 from queuety.turn.loading import Reader
-from queuety.turn.names import task_id
 from queuety.values import encode
 
 # Each task holds two states, so without a limit a trace would grow with the state times the tasks.

@@ -13,10 +13,10 @@ from queuety.client.polling import is_given_up
 from queuety.client.revisions import keep
 from queuety.records.inputs import Started
 from queuety.records.position import Origin
+from queuety.records.row_ids import new_run_id
 from queuety.store.database import Database
 from queuety.store.transaction import Transaction
 from queuety.turn import catalog
-from queuety.turn.names import new_run_id
 from queuety.turn.starting import admit, checked_json
 from queuety.turn.turn import Turn
 from queuety.worker.leases import Leases, details, new_worker_id

@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 from msgspec import Struct
 
 from queuety.definitions.steps import Step
+from queuety.engine.run import Run
 from queuety.records import frames, position
 from queuety.records.inputs import Succeeded
 from queuety.values import Json, JsonObject
 
 if TYPE_CHECKING:
-    from queuety.engine.run import Run
-
     Strand: TypeAlias = position.Strand["Frame"]
 else:
     Strand = position.Strand  # calling a subscripted class would be slower

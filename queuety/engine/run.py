@@ -11,7 +11,6 @@ from msgspec import Struct, structs
 from queuety.definitions import steps as model
 from queuety.definitions.model import Definition
 from queuety.definitions.steps import Call, Step
-from queuety.engine.frame import Frame, Strand
 from queuety.records import entries, ids
 from queuety.records.entries import Entry
 from queuety.records.inputs import AnyInput, Dispatch, Succeeded
@@ -22,6 +21,7 @@ from queuety.records.position import (
     Origin,
     Position,
     Refusal,
+    Strand,
     StrandEnd,
     Timer,
     Unfinished,
@@ -115,7 +115,7 @@ class Run:
     def __init__(
         self,
         definition: Definition,
-        position: Position[Frame],
+        position: Position,
         seq: int,
         source: Source | None,
         stored: str = "",
@@ -133,9 +133,9 @@ class Run:
         self.seq = seq  # the id of the latest entry
         self.now = 0.0
         self.entry_limit = 0  # no step is entered once `seq` has reached this
-        self.ends: list[StrandEnd[Frame]] = []  # that have yet to be followed up
+        self.ends: list[StrandEnd] = []  # that have yet to be followed up
         self.retrying = False  # failed steps are being revived
-        self.unfinished: Unfinished[Frame] | None = None  # at the point that it was restored to
+        self.unfinished: Unfinished | None = None  # at the point that it was restored to
         self.clear_changes()
 
     def clear_changes(self) -> None:

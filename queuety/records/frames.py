@@ -61,9 +61,12 @@ class Finished(Frame):
 class Group(Frame):
     """A `parallel` or a `for_each`. Its children are its branches or its items."""
 
-    base: Layer | None = None  # what its own strand had written when it began
-    outputs: PagedList | None = None  # [index, output] of each child that has succeeded
-    output_bytes: int = 0  # of those, to hold against `max_state_bytes`
+    base: Layer | None = (
+        None  # what its strand had written when it began; null if it failed to begin
+    )
+    succeeded: int = 0  # children
+    outputs: PagedList | None = None  # [index, output] of each of those; null if nothing reads them
+    output_bytes: int = 0  # of those outputs, to hold against `max_state_bytes`
     total: int = 0  # children
     need: int = 0  # how many must succeed
     racing: bool = False  # its `need` is not `all`

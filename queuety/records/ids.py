@@ -71,7 +71,7 @@ def innermost_item(strand: str) -> str:
 
 def item_indexes(strand: str) -> list[int]:
     """The index of each item that it is in, outermost first."""
-    return [int(part.partition("#")[2]) for part in strand.split("/") if "#" in part]
+    return [int(part.partition(ITEM)[2]) for part in strand.split("/") if ITEM in part]
 
 
 def depth_of(strand: str) -> int:

@@ -5,13 +5,13 @@ from queuety.engine.restoring import origin_of_copy, unattempted_calls
 from queuety.engine.run import Run
 from queuety.errors import NotFound
 from queuety.records.inputs import Forked
+from queuety.records.row_ids import new_run_id
 from queuety.records.timeline import split_page
 from queuety.restore.snapshots import past_of, present_of, put_in_place
 from queuety.store.queries import catalog as catalog_queries
 from queuety.store.queries import history
 from queuety.store.transaction import Transaction
 from queuety.turn import catalog
-from queuety.turn.names import new_run_id
 from queuety.turn.turn import Turn
 from queuety.values import dumps
 

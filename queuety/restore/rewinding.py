@@ -3,9 +3,9 @@
 from queuety.engine.restoring import Rewind
 from queuety.engine.run import Run
 from queuety.records.inputs import Event
+from queuety.records.row_ids import split_task_id
 from queuety.restore.snapshots import past_of, present_of, put_in_place
 from queuety.store.queries import tasks
-from queuety.turn.names import split_task_id
 from queuety.turn.turn import Turn
 
 

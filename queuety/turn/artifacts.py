@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from queuety.errors import InvalidInput, LimitExceeded, NotFound, did_you_mean
+from queuety.records.row_ids import is_storable
 from queuety.store.queries import notes
 from queuety.store.transaction import Transaction
-from queuety.turn.names import is_storable
 from queuety.values import Json, encode, loads, to_json
 
 MAX_BYTES = 256 * 1024 * 1024

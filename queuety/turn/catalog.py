@@ -6,9 +6,9 @@ from typing import Any
 from queuety.definitions.build import build
 from queuety.definitions.model import Definition, Resources
 from queuety.errors import InvalidInput, NotFound, did_you_mean
+from queuety.records.row_ids import is_storable
 from queuety.store.queries import catalog
 from queuety.store.transaction import Transaction
-from queuety.turn.names import is_storable
 from queuety.values import loads
 
 _by_revision: dict[str, Any] = {}

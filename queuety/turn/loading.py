@@ -12,6 +12,7 @@ from queuety.records import ids
 from queuety.records.entries import Entry
 from queuety.records.large_values import LargeValues, Piece
 from queuety.records.parts import STRAND
+from queuety.records.row_ids import is_run_id, key_digest
 from queuety.records.timeline import as_entry, decode_entries, split_page, upgraded
 from queuety.store.database import Database
 from queuety.store.queries import history
@@ -19,7 +20,6 @@ from queuety.store.queries import runs as queries
 from queuety.store.queries.runs import RunRow
 from queuety.store.transaction import Transaction
 from queuety.turn import catalog
-from queuety.turn.names import is_run_id, key_digest
 from queuety.values import loads
 
 _MOST_PAGES = 256

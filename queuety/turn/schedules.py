@@ -10,13 +10,13 @@ from queuety.definitions.model import Schedule, Workflow
 from queuety.errors import InvalidInput
 from queuety.records.inputs import Started
 from queuety.records.position import Origin
+from queuety.records.row_ids import new_run_id
 from queuety.store.queries import catalog as queries
 from queuety.store.queries import runs
 from queuety.store.queries.catalog import ScheduleRow
 from queuety.store.transaction import Transaction
 from queuety.times import iso
 from queuety.turn import catalog
-from queuety.turn.names import new_run_id
 from queuety.turn.starting import admit
 from queuety.turn.turn import Turn
 from queuety.values import encode

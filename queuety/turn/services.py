@@ -13,12 +13,12 @@ from queuety.errors import EventRefused, LimitExceeded, NotFound
 from queuety.records.entries import Entry
 from queuety.records.inputs import Dispatch, Started, Watch
 from queuety.records.position import Origin, Watcher
+from queuety.records.row_ids import key_digest, new_run_id
 from queuety.records.signals import Signal
 from queuety.store.queries import runs as queries
 from queuety.store.transaction import Transaction
 from queuety.turn import catalog
 from queuety.turn.loading import Reader, no_such_run
-from queuety.turn.names import key_digest, new_run_id
 from queuety.turn.starting import admit
 from queuety.values import Json, JsonObject
 

@@ -8,6 +8,15 @@ from queuety.engine.run import Halt, Run, Task
 from queuety.records.inputs import Input
 from queuety.records.large_values import Piece
 from queuety.records.position import Refusal
+from queuety.records.row_ids import (
+    ALONE,
+    key_digest,
+    label,
+    new_run_id,
+    partition_of,
+    run_of,
+    task_id,
+)
 from queuety.store.queries import history, runs, tasks, workers
 from queuety.store.queries.history import PieceRow, TimelinePage
 from queuety.store.queries.runs import MovedRun, WholeRun
@@ -15,7 +24,6 @@ from queuety.store.queries.tasks import TaskRow
 from queuety.store.statements import Batch
 from queuety.store.transaction import Transaction
 from queuety.turn import catalog
-from queuety.turn.names import ALONE, key_digest, label, new_run_id, partition_of, run_of, task_id
 from queuety.values import dumps
 
 GROUP_TIMER = "group:"

@@ -142,6 +142,8 @@ class _Converter:
             _layer(layer)
         if frame["kind"] == "repeat":
             frame["passes"] = frame.get("outputs", {}).get("count", 0)
+        elif frame["kind"] in ("parallel", "for_each"):
+            frame["succeeded"] = frame.get("outputs", {}).get("count", 0)
 
     def compensation(self, owed: JsonObject) -> None:
         owed["step"] = self.steps[owed.pop("path")].id

@@ -8,10 +8,10 @@ from queuety.engine.invocation import Invocation, invocation
 from queuety.engine.run import Run, Task
 from queuety.records.ids import is_in_item
 from queuety.records.parts import PartMissing
+from queuety.records.row_ids import ALONE, split_partition, split_task_id
 from queuety.store.database import Conflict
 from queuety.store.queries import runs, tasks
 from queuety.store.queries.tasks import TaskRow
-from queuety.turn.names import ALONE, split_partition, split_task_id
 from queuety.turn.turn import Turn
 from queuety.worker.job import Host, Job
 from queuety.worker.permits import Permits

@@ -12,13 +12,13 @@ from typing import NamedTuple
 from queuety.engine.run import Halt, Run
 from queuety.records.inputs import AnyInput, Broke, HandedBack, Lost, Result, Succeeded, Woke
 from queuety.records.position import Refusal
+from queuety.records.row_ids import is_run_id, run_of, ticket_of
 from queuety.store.database import Conflict
 from queuety.store.queries import notes, tasks, workers
 from queuety.store.queries.notes import NoteRow
 from queuety.store.queries.tasks import ReadyTask, TaskRow
 from queuety.store.statements import Batch
 from queuety.store.transaction import Transaction
-from queuety.turn.names import is_run_id, run_of, ticket_of
 from queuety.turn.services import KeyTaken
 from queuety.turn.turn import Happenings, Turn, in_time_order
 from queuety.turn.writing import GROUP_TIMER

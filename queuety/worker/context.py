@@ -9,11 +9,11 @@ from queuety.engine.events import check_event
 from queuety.errors import InvalidInput, LimitExceeded, NotFound, Refused
 from queuety.masking import Mask
 from queuety.records.inputs import Delivery, Dispatch
+from queuety.records.row_ids import key_digest, new_run_id
 from queuety.store.queries import notes, runs, tasks
 from queuety.store.transaction import Transaction
 from queuety.times import due_time
 from queuety.turn import artifacts, catalog
-from queuety.turn.names import key_digest, new_run_id
 from queuety.turn.starting import admit, checked_json, checked_key, priority_number
 from queuety.turn.turn import Turn
 from queuety.values import Json, encode, loads, to_json

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from queuety.engine.run import Halt
 from queuety.records.inputs import Attempt, Failed, HandedBack, HandlerMissing, Lost, Result
+from queuety.records.row_ids import ALONE, new_run_id, split_partition
 from queuety.times import format_duration
-from queuety.turn.names import ALONE, new_run_id, split_partition
 from queuety.worker import calling
 from queuety.worker.commit import PendingWrites, Release
 from queuety.worker.job import Job, JobState

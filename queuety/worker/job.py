@@ -14,11 +14,11 @@ from queuety.engine.invocation import Invocation
 from queuety.engine.run import Run
 from queuety.handlers.binding import Binding
 from queuety.masking import MASK, Mask
+from queuety.records.row_ids import new_run_id
 from queuety.store.database import Database
 from queuety.store.queries.notes import NoteRow
 from queuety.store.queries.tasks import TaskRow
 from queuety.turn.loading import LateReader
-from queuety.turn.names import new_run_id
 from queuety.values import Json, JsonObject, dumps, printable
 
 if TYPE_CHECKING:

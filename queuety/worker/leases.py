@@ -8,10 +8,10 @@ from time import monotonic, time
 from uuid import uuid4
 
 from queuety.errors import DatabaseError
+from queuety.records.row_ids import label
 from queuety.store.database import Database
 from queuety.store.queries import workers
 from queuety.store.transaction import Transaction
-from queuety.turn.names import label
 from queuety.values import dumps
 from queuety.worker.settings import Settings, log_event
 

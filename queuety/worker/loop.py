@@ -13,11 +13,11 @@ from queuety.engine.run import Run
 from queuety.errors import DatabaseError, LimitExceeded
 from queuety.handlers.loading import load
 from queuety.records.inputs import HandedBack
+from queuety.records.row_ids import ALONE, run_of, split_partition, ticket_of
 from queuety.store.database import Database
 from queuety.store.queries import tasks
 from queuety.times import iso
 from queuety.turn import schedules
-from queuety.turn.names import ALONE, run_of, split_partition, ticket_of
 from queuety.worker import calling
 from queuety.worker.capture import capturing_logs
 from queuety.worker.claims import BATCH_BYTES

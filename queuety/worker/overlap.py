@@ -8,8 +8,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from queuety.records.inputs import Succeeded
+from queuety.records.row_ids import run_of
 from queuety.store.database import Database
-from queuety.turn.names import run_of
 from queuety.worker.commit import Commit, PendingWrites, Release
 from queuety.worker.poll import PollResult
 

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from math import inf
 
+from queuety.records.row_ids import split_partition
 from queuety.store.queries import limits as queries
 from queuety.store.queries import tasks
 from queuety.store.queries.tasks import ReadyTask, TaskRow
 from queuety.store.transaction import Lock, Transaction
-from queuety.turn.names import split_partition
 from queuety.turn.writing import group_timer
 from queuety.worker.limiter import Limiter
 from queuety.worker.rules import Rules

@@ -3,10 +3,10 @@
 from math import inf
 from time import time
 
+from queuety.records.row_ids import ALONE, label, split_partition
 from queuety.store.database import Database
 from queuety.store.queries import limits, polling
 from queuety.store.transaction import Transaction
-from queuety.turn.names import ALONE, label, split_partition
 from queuety.worker.commit import Commit
 from queuety.worker.in_flight import InFlight
 from queuety.worker.permits import Permits

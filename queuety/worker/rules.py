@@ -7,10 +7,10 @@ from functools import lru_cache
 from uuid import uuid4
 
 from queuety.definitions.model import Budget, Resources
+from queuety.records.row_ids import label
 from queuety.store.queries import catalog as queries
 from queuety.store.transaction import Transaction
 from queuety.turn import catalog
-from queuety.turn.names import label
 
 PAUSED = "paused:"  # with a queue's name, a setting that is non-empty while it is paused
 

@@ -131,6 +131,15 @@ def test_a_loop_keeps_its_outputs_only_if_they_are_read(local_project):
     assert q.status(runs[0]).state["all"][19:] == [{"text": "x" * 1000 + "19"}, {"end": 1}]
 
 
+def test_a_fan_out_keeps_its_outputs_only_if_they_are_read(local_project):
+    steps = "[set: {text: \"{{ 'x' * 5000 }}\"}, {if: index == 3, wait_for: go}]"
+    local_project.apply(f"{{workflow: w, steps: [{{for_each: [0, 1, 2, 3], steps: {steps}}}]}}")
+    q = local_project.q
+    run = q.dispatch("w")
+    keys = q.database.read(lambda tx: Reader(tx).list_parts(run, ""))
+    assert (keys, q.status(run).waiting_for[0].done) == (["strand:main/2#3"], 3)
+
+
 def test_the_limit_on_the_state_counts_a_large_list_exactly(local_project):
     items = list(range(2000))
     limit = len(encode({"log": [*items, 1, 1, 1]}))

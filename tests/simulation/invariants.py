@@ -10,9 +10,9 @@ from queuety.engine.steps.child import ChildFrame
 from queuety.engine.steps.for_each import ForEachFrame
 from queuety.engine.steps.groups import GroupFrame
 from queuety.records.ids import parent_of
+from queuety.records.row_ids import ticket_of
 from queuety.store.queries import tasks
 from queuety.turn.loading import Reader
-from queuety.turn.names import ticket_of
 from queuety.values import dumps, loads
 
 STEP_ENDS = ("step_completed", "step_failed", "step_cancelled")
@@ -44,7 +44,7 @@ def check_counts(run, strands, parts):
     assert run.position.children_stopping == dismissed + count(ChildFrame, lambda it: it.stopping)
     for strand in strands:
         top = strand.frames[-1] if strand.frames else None
-        if isinstance(top, GroupFrame) and top.outputs is not None:
+        if isinstance(top, GroupFrame) and top.base is not None:
             children = [each for each in strands if parent_of(each.id) == strand.id]
             assert top.live == sum(not each.lost for each in children)
             assert top.live + top.lost + len(getattr(top, "to_retry", ())) == len(children)

@@ -11,12 +11,12 @@ from queuety.engine.invocation import invocation
 from queuety.engine.run import Run
 from queuety.engine.scope import state_of
 from queuety.records import inputs
+from queuety.records.row_ids import split_task_id, ticket_of
 from queuety.restore.snapshots import past_of
 from queuety.store import tables
 from queuety.store.queries import catalog, tasks
 from queuety.store.statements import Query, fixed
 from queuety.turn.loading import LateReader, Reader
-from queuety.turn.names import split_task_id, ticket_of
 from queuety.turn.turn import Turn
 from queuety.values import dumps, loads
 from tests.simulation import invariants

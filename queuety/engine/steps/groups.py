@@ -13,7 +13,7 @@ from queuety.engine.writes import check_size
 from queuety.records import entries, frames, ids
 from queuety.records.paged_list import PagedList
 from queuety.records.state import Layer
-from queuety.values import Json, JsonObject
+from queuety.values import Json, JsonObject, encode
 
 NEED_NOT_MET = "NeedNotMet"
 
@@ -51,7 +51,8 @@ def discard(run: Run, layer: Layer | None, live: Layer | None = None) -> None:
 class GroupFrame(frames.Group, BlockFrame):
     def begin(self, run: Run, strand: Strand, step: Parallel | ForEach, total: int) -> None:
         self.base = own_layer(run, strand).snapshot()
-        self.outputs = PagedList(str(self.ticket))
+        if step not in run.definition.unread_outputs:
+            self.outputs = PagedList(str(self.ticket))
         self.total = total
         self.need, self.racing = (total, False) if step.need == "all" else (step.need, True)
 
@@ -61,17 +62,21 @@ class GroupFrame(frames.Group, BlockFrame):
 
     def proceed(self, run: Run, strand: Strand, step: Any) -> Move:
         """Start what can start, or finish."""
-        assert self.outputs is not None
-        if len(self.outputs) >= self.need or not self.total:
-            outputs: list[Json] = [None] * self.total
-            for index, output in self.outputs.read(run.parts):
-                outputs[index] = output
-            return Done(outputs)
+        if self.succeeded >= self.need or not self.total:
+            return Done(self._in_order(run))
         if (possible := self.possible(step)) < self.need and not self.unwinnable:
             raise need_not_met(self.need, possible, permanent=not self.lost)
         if not run.is_frozen(strand.id):
             self.spawn(run, strand, step)
         return None
+
+    def _in_order(self, run: Run) -> list[Json] | None:
+        if self.outputs is None:
+            return None
+        outputs: list[Json] = [None] * self.total
+        for index, output in self.outputs.read(run.parts):
+            outputs[index] = output
+        return outputs
 
     def spawn(self, run: Run, strand: Strand, step: Any) -> None:
         raise NotImplementedError
@@ -81,18 +86,24 @@ class GroupFrame(frames.Group, BlockFrame):
 
     def join(self, run: Run, strand: Strand, step: Any, child: Strand, output: Json) -> Move:
         """A child has finished, and is gone."""
-        assert self.outputs is not None
         self.live -= not child.lost
         self.lost -= child.lost
         if output is SKIPPED and self.racing:
             self.skipped += 1
         else:
-            pair = [ids.index_of(child.id), None if output is SKIPPED else output]
-            self.output_bytes += self.outputs.append(run.parts, pair) - len(f"[{pair[0]}]")
+            self._keep(run, ids.index_of(child.id), None if output is SKIPPED else output)
         if self.buried:
             return None
         check_size(run, self.output_bytes, "the joined outputs")
         return self.proceed(run, strand, step)
+
+    def _keep(self, run: Run, index: int, output: Json) -> None:
+        """The limit on joined outputs holds whether or not anything reads them."""
+        self.succeeded += 1
+        if self.outputs is None:
+            self.output_bytes += len(encode(output)) + len(",")
+        else:
+            self.output_bytes += self.outputs.append(run.parts, [index, output]) - len(f"[{index}]")
 
     def tolerates(self, run: Run, step: Any, child: Strand) -> bool:
         """A child has failed. Whether the group can still succeed without it."""
@@ -110,9 +121,7 @@ class GroupFrame(frames.Group, BlockFrame):
         self.count_lost(child, -1)
 
     def revive(self, run: Run, strand: Strand, step: Any) -> Move:
-        if self.outputs is None and run.services.may_record(
-            entries.StepStarted
-        ):  # it had not begun
+        if self.base is None and run.services.may_record(entries.StepStarted):  # it had not begun
             return Frame.revive(self, run, strand, step)
         if not self.buried or self.buried["type"] != NEED_NOT_MET:
             return super().revive(run, strand, step)
@@ -138,5 +147,4 @@ class GroupFrame(frames.Group, BlockFrame):
         raise NotImplementedError
 
     def describe(self, run: Run, step: Any) -> JsonObject | None:
-        done = len(self.outputs or ())
-        return {"kind": step.kind, "done": done, "total": self.total, "need": self.need}
+        return {"kind": step.kind, "done": self.succeeded, "total": self.total, "need": self.need}

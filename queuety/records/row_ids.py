@@ -1,4 +1,4 @@
-"""Ids and labels as the tables hold them."""
+"""The ids of runs and tasks, and the labels of queues and groups, as the tables hold them."""
 
 import os
 import re
