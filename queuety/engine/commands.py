@@ -42,7 +42,7 @@ def objection(run: Run, command: Command) -> str | None:
 
 
 def can_retry(run: Run) -> bool:
-    """Whether `retry` could take the run further. It is also accepted where it can't."""
+    """Whether `retry` could help. One that is sure to fail again is accepted, but not offered."""
     position = run.position
     return not _objection_to_retry(run) and (bool(position.undo_failed) or not position.permanent)
 

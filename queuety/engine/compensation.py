@@ -55,9 +55,8 @@ def start_next(run: Run) -> bool:
         take_back_failures(run, strand.id)
         rearm(run, retrying=True)
         return True
-    if (
-        owed.failed_at
-    ):  # it failed between two of its steps, or in format 0001, which kept no frames
+    # It kept no frames if it failed between two of its steps, or under format 0001.
+    if owed.failed_at:
         strand.frames.append(StepsFrame(step.compensate.id, index=owed.failed_at))
         strand.pending = step.compensate.steps[owed.failed_at].id
     run.spawn(strand)

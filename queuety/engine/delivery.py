@@ -52,7 +52,7 @@ def deliver(run: Run, happening: Result | Woke | RunEnded | ChildSuspended) -> N
             run.record(happening)
         call_top(run, strand, frame.receive, happening)
     elif isinstance(frame, CallFrame) and frame.queued:
-        run.rearmed = True  # after a rewind, this result's task may have stood in for the real one
+        run.rearmed = True  # a result from before a rewind has used up the task's row
         call_top(run, strand, frame.arm)
 
 
@@ -68,7 +68,7 @@ def _is_old_news(frame: CallFrame, result: Result) -> bool:
 
 
 def _keep_late(run: Run, result: Addressed) -> None:
-    """The step was cancelled, but its work had started: that may need undoing, or spare a retry."""
+    """Keep the result of a cancelled step, if a compensation or a later `retry` needs it."""
     if isinstance(result, Succeeded):
         result = LateResult(**structs.asdict(result))
     elif not isinstance(result, Failed | Lost | RunEnded):
@@ -89,7 +89,7 @@ def _keep_late(run: Run, result: Addressed) -> None:
 
 
 def _is_whole(result: LateResult | RunEnded) -> bool:
-    """What a handler dispatched or sent was dropped with its step, so that handler runs again."""
+    """Whether a late result can stand for its step. Not if its dispatches or sends were dropped."""
     if isinstance(result, RunEnded):
         return result.status == "completed" or (result.status == "cancelled" and result.took_effect)
     return not (result.cut_short or result.effects)

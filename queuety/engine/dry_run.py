@@ -15,11 +15,11 @@ from queuety.values import Json, JsonObject
 
 class _Copy(Run):
     def add_restore_point(self, finished: Strand | None = None, output: Json = None) -> None:
-        """It has no history."""
+        """A dry run is never restored."""
 
 
 def can_fail_halfway(transition: Transition, timers: tuple[Transition, ...]) -> bool:
-    """`timers` are those of the state that it enters."""
+    """Whether a transition needs a dry run. `timers` are those of its target state."""
     return bool(transition.steps) or any(it.delay and not it.delay.is_constant for it in timers)
 
 
@@ -50,7 +50,7 @@ def try_on_copy(
 
 
 def _copy(run: Run, services: Services, machine: MachinePosition) -> Run:
-    """It has the state and the counts, and none of the steps in progress."""
+    """The copy has the run's state and counters, and none of its steps in progress."""
     real = run.position
     position: Position = Position(real.origin, structs.replace(real.state), machine=machine)
     position.segments, position.runs_started = real.segments, real.runs_started

@@ -127,7 +127,7 @@ def offer_held(run: Run) -> None:
 
 
 def _waits(run: Run) -> Iterator[tuple[Strand, WaitForFrame]]:
-    """The oldest first, and then those of items in list order."""
+    """The steps that wait for events: the oldest first, and then those of items in list order."""
     strands = [strand for strand in run.position.strands.values() if strand.frames]
     strands.sort(key=lambda strand: strand.frames[-1].ticket)
     for strand in chain(strands, run.items() if run.definition.items_wait_for_events else ()):

@@ -17,7 +17,7 @@ MAX_HELD_EVENTS = 100_000
 
 
 def hold(run: Run, signal: Signal) -> None:
-    """In the order of arrival, also for an event that was first tried as an interrupt."""
+    """Put an event in the inbox, in its order of arrival. A former interrupt may not be last."""
     held = run.position.inbox = run.position.inbox or PagedList("inbox")
     later = []
     while signal.entry < run.seq and (newest := held.take(run.parts, newest=True)):
@@ -46,7 +46,7 @@ def next_due(run: Run) -> float:
     position = run.position
     dues = [timer.due for timer in position.timers.values() if timer.purpose != "continue"]
     if position.ending:
-        dues.clear()  # they no longer fire
+        dues.clear()  # the timers of a run that is ending don't fire
     for strand in position.strands.values():
         due = strand.frames[-1].wakes_at() if strand.frames else None
         if due is not None and not run.is_frozen(strand.id):
@@ -55,7 +55,7 @@ def next_due(run: Run) -> float:
 
 
 def undecided(run: Run) -> list[Signal]:
-    """The events that a machine has taken out of turn: interrupts, and one that is with a guard."""
+    """A machine's held events outside its inbox: interrupts, and the one whose guard runs."""
     machine = run.position.machine
     signals = (machine.deciding, *machine.urgent) if machine else ()
     return [signal for signal in signals if signal and signal.source == "event"]

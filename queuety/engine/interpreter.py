@@ -92,7 +92,7 @@ def walk(run: Run, strand: Strand, move: Move | Returned) -> None:
 
 def _add_restore_point(run: Run, strand: Strand, output: Json) -> None:
     run.add_restore_point(strand, output)
-    run.save(strand)  # it changes further, and the next point has to know
+    run.save(strand)  # it is about to change again, so the next point must include it
 
 
 def _merges_writes(child: Strand, parent: Strand) -> bool:
@@ -233,7 +233,7 @@ def _is_permanent(fault: Exception, frame: Frame, step: Step, entering: bool) ->
 
 
 def halt_group(run: Run, strand: Strand) -> None:
-    """The run goes on without this strand, so a group on it that failed must start nothing more."""
+    """Freeze the failed group on this strand, while the rest of the run goes on without it."""
     if not strand.frames[-1].buried and not strand.halted:
         strand.halted = run.position.has_halted_strands = True
         for each in (strand, *run.strands_under(ids.descendant_prefix(strand.id))):

@@ -70,7 +70,7 @@ class Decider(Signals):
             self.put_in_inbox(signal)
 
     def _turn_down(self, signal: Signal, reason: str, may_pass: bool = False) -> None:
-        """No transition is allowed. `may_pass` says that the cause is a passing fault."""
+        """No transition is allowed. With `may_pass`, deciding it again later might succeed."""
         reason = f"{signal.event!r} is not allowed in state {self.machine.state!r}: {reason}"
         if signal.source == "event":
             inbox.refuse(self.run, signal, reason)
@@ -137,7 +137,7 @@ class Decider(Signals):
         )
 
     def _writes(self, scope: Strand, transition: Transition) -> JsonObject:
-        """`set` sees what `save_as` stores."""
+        """What the transition writes. Its `set` sees the payload that its `save_as` stores."""
         payload = (scope.names or {})["event_payload"]
         saved = {} if transition.save_as is None else {transition.save_as: payload}
         if transition.values is None:

@@ -32,12 +32,12 @@ def tell_watchers(run: Run) -> None:
             if is_busy and is_awaited and position.ending == "completed":
                 position.suspension = Suspension(watcher=watcher)
             _tell(run, watcher)
-        if run.position.ending != "failed":  # a retry may still bring them better news
+        if run.position.ending != "failed":  # a failed run may be retried, and then reports again
             watchers.clear(run.parts)
 
 
 def answer_if_void(run: Run, order: Cancel | Suspend) -> None:
-    """A parent that waits for an order to take effect must hear back, also where it has none."""
+    """Answer a parent at once if its order changes nothing, since it waits for an answer."""
     is_void = run.position.phase == "ended" or order.by != run.position.origin.parent_id
     if order.watcher and is_void:
         (_tell if isinstance(order, Cancel) else answer_suspend)(run, order.watcher)
@@ -68,7 +68,7 @@ def _tell(run: Run, watcher: Watcher) -> None:
 
 
 def _would_be_output(run: Run) -> Json:
-    """Of a run that was cancelled after its last step, for its parent's compensation."""
+    """The output of a run that was cancelled after its last step, for its parent to undo."""
     if run.definition.output is None:
         return dict(state_of(run))
     try:

@@ -15,7 +15,7 @@ def take_back_failures(run: Run, prefix: str = "") -> None:
     _undo_failed_catches(run, prefix)
     for strand in run.strands_under(prefix):
         if not ids.parent_of(strand.id):
-            strand.halted = False  # a machine's action, which had failed
+            strand.halted = False  # a root is halted only if it is a machine's failed action
         elif strand.lost and (parent := run.parent_of(strand)):
             group = parent.frames[-1]
             assert isinstance(group, GroupFrame)

@@ -56,7 +56,7 @@ def names_of(run: Run, strand: Strand) -> JsonObject:
     """The names that enclosing steps put in scope. The innermost wins."""
     if not ids.is_root(strand.id) and (parent := run.parent_of(strand)):
         names = names_of(run, parent)
-    elif (machine := run.position.machine) and not strand.base:  # a compensation has its own
+    elif (machine := run.position.machine) and not strand.base:  # not for a compensation
         names = {"event": None, "event_payload": {}, **machine.names}
     else:
         names = {}
@@ -76,7 +76,7 @@ def add_run_and_now(
     status: str,
     now: float,
 ) -> None:
-    """These cost more than the rest of a scope, so they are made only where wanted."""
+    """`run` and `now` are slow to make, so they are added only if they are wanted."""
     if "now" in wanted:
         scope["now"] = iso(now)
     if "run" in wanted:

@@ -41,7 +41,7 @@ class Signals(States):
         return self._next_urgent() or self._next_held()
 
     def put_back(self, signal: Signal) -> None:
-        """Its turn had come, so it is the first to be decided when the run goes on."""
+        """Requeue a signal whose decision was broken off. It goes first when the run goes on."""
         if signal.source == "timer":
             signal.at = 0  # so that no older held event gets ahead of it
         self.machine.urgent.insert(0, signal)
@@ -77,7 +77,7 @@ class Signals(States):
         return interrupts[0]
 
     def _hold_former_interrupts(self) -> None:
-        """An event that came as an interrupt may be none in the machine's present state."""
+        """Move to the inbox the queued events that don't interrupt in the present state."""
         deferred = self.definition.states[self.machine.state].defer
         for signal in [it for it in self.machine.urgent if it.event and it.at and not it.at_once]:
             if signal.event in deferred or (self.acting and not self.interrupts(signal)):

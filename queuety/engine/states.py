@@ -84,7 +84,7 @@ class States:
                 ticket = run.record(entries.TimerSet(path=transition.path, until=iso(due)))
                 run.add_timer(ticket, Timer("after", due, transition.id))
         except FAULTS as fault:
-            run.position.terminal = True  # a retry would meet the same state
+            run.position.terminal = True  # no `retry`: the delay would fail in the same way
             lifecycle.end(run, "failed", error_of(fault, self.machine.state))
             return False
         return True

@@ -61,9 +61,7 @@ class Finished(Frame):
 class Group(Frame):
     """A `parallel` or a `for_each`. Its children are its branches or its items."""
 
-    base: Layer | None = (
-        None  # what its strand had written when it began; null if it failed to begin
-    )
+    base: Layer | None = None  # what its strand had written when it began; null until it has
     succeeded: int = 0  # children
     outputs: PagedList | None = None  # [index, output] of each of those; null if nothing reads them
     output_bytes: int = 0  # of those outputs, to hold against `max_state_bytes`

@@ -34,9 +34,7 @@ class Strand(Struct, Generic[F], omit_defaults=True):
     names: JsonObject | None = None  # what it adds to the scope
     base: list[Layer] | None = None  # for a compensation, the state that it sees
     lost: bool = False  # it has failed, in a race that goes on
-    halted: bool = (
-        False  # a group on it has failed, and is frozen while the rest of the run goes on
-    )
+    halted: bool = False  # a group on it has failed, and is frozen while the run goes on
 
 
 class Origin(Struct, omit_defaults=True):

@@ -44,7 +44,7 @@ def current(transaction: Transaction, name: str) -> Definition:
 
 
 def for_run(transaction: Transaction, name: str, pins: Mapping[str, str] | None) -> Definition:
-    """What a run starts by name. A retired definition still serves, so that no run is harmed."""
+    """The definition that a run's step starts. A retired one still serves, for live runs' sake."""
     if pins and name in pins:
         return definition(transaction, pins[name])
     try:

@@ -99,17 +99,17 @@ def _fire(turn: Turn, row: ScheduleRow, started: list[tuple[str, float]]) -> Sch
     if schedule.catch_up == "none" and now - slot > LATE_AFTER and not was_buffered:
         return passed
     if schedule.overlap != "allow" and (earlier := _last_run(turn, row)):
-        # A missed slot could not overlap a run that began only later, so it waits its turn.
+        # A slot that is older than the last run was missed, not overlapped, so it isn't skipped.
         missed = earlier.created_at > slot
         if schedule.overlap == "buffer" or missed:
             return row._replace(slot=slot, due=now + _LOOK_AGAIN)
         return passed
     try:
         payload, key = admit(definition, schedule.payload, name="schedule.payload")
-    except InvalidInput as refusal:  # the version of queuety that applied it judged it otherwise
+    except InvalidInput as refusal:  # an earlier release may have accepted this payload
         _log.error("Skipped %s for %s: %s", row.name, iso(slot), refusal)
         return passed
-    key = key and f"{key}@{iso(slot)}"  # the payload is the same each time
+    key = key and f"{key}@{iso(slot)}"  # or all slots would share one key, and one run
     origin = Origin(new_run_id(now), now, key, scheduled_at=slot)
     (id,) = turn.dispatch(definition, [Started(origin, payload)])
     started.append((row.name, slot))

@@ -27,7 +27,7 @@ _CHILDREN_BEGUN_PER_TURN = 2000  # runs that start runs could otherwise keep a t
 
 
 class KeyTaken(Exception):
-    """Another run has won the key of one that a handler dispatched, since the handler asked."""
+    """A handler dispatched a run with a key, and another run took that key before the commit."""
 
 
 class Services(Reader):
@@ -148,7 +148,7 @@ class Services(Reader):
 
 
 class _DryServices(Services):
-    """Checks the runs that are started, and knows them afterwards, but stores none."""
+    """For a dry run. Runs can be started and then sent to, but none is stored."""
 
     def __init__(self, real: Services) -> None:
         Reader.__init__(self, real.transaction)

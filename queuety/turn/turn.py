@@ -21,7 +21,7 @@ from queuety.turn.services import Services
 from queuety.turn.writing import Claimer, Writer
 
 MESSAGES_PER_TURN = 2000
-_TIMERS_IN_A_ROW = 100  # a timer may lead to another that is due already, and that without end
+_TIMERS_IN_A_ROW = 100  # so that timers which set overdue timers can't loop for ever
 
 
 Happenings = Sequence[tuple[Run, AnyInput]]
@@ -33,13 +33,13 @@ def in_time_order(messages: Happenings, timers: Happenings) -> Happenings:
 
 
 class Turn(Services):
-    """Changes only runs that it locked or created."""
+    """One transaction's changes to the runs that it has locked or created."""
 
     def __init__(self, transaction: Transaction, cache: dict[str, Run] | None = None) -> None:
         super().__init__(transaction)
         self.cache = {} if cache is None else cache
         self.with_messages: list[str] = []
-        self.children_stopped_at = inf  # the earliest order to a child that this turn has posted
+        self.children_stopped_at = inf  # when this turn first told a child to stop
 
     def lock(self, ids: Collection[str]) -> None:
         """Call it once, before any other write. A run that doesn't exist is left out."""
@@ -88,7 +88,7 @@ class Turn(Services):
         drive(run, happening, self.now, self)
         for _, message in run.outbox[sent:]:
             if isinstance(message, Cancel | Suspend):
-                # With the time of its cause, the order goes before the child's timers due since.
+                # Backdated, so that the child stops before timers that came due since then.
                 message.at = cause_at
                 self.children_stopped_at = min(self.children_stopped_at, cause_at)
         while self._unstarted:
@@ -103,7 +103,7 @@ class Turn(Services):
         return is_late
 
     def take_messages(self, ids: Iterable[str]) -> list[tuple[Run, AnyInput]]:
-        """In the order of posting. Messages for a run that is gone are dropped."""
+        """Remove these runs' messages from the outbox. Returns them in the order of posting."""
         rows = self.transaction.all(queries.take_messages, ids=list(ids), limit=MESSAGES_PER_TURN)
         runs = self.runs
         return [(runs[id], decode_input(body)) for _, id, body in sorted(rows) if id in runs]
@@ -167,5 +167,5 @@ class Turn(Services):
                     self.drive(self.runs[id], Settled())
 
     def close(self) -> None:
-        """A cached run points back at its turn, and must not keep that turn's runs alive."""
+        """Free the runs: a cached one refers to this turn, and would keep all the others alive."""
         self.runs, self.cache = {}, {}

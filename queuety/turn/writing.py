@@ -29,17 +29,17 @@ from queuety.values import dumps
 GROUP_TIMER = "group:"
 
 
-# May take a new task for itself, by returning its row with a worker in it.
+# Is offered each new task, and claims it by returning its row with a worker's id in it.
 Claimer: TypeAlias = Callable[[Run, Task, TaskRow], TaskRow]
 
 
 def group_timer(group: str, due: float, suffix: str = "") -> TaskRow:
-    """Has some worker look at a group that might otherwise have nobody left to move it."""
+    """Wakes a worker to admit a concurrency group's tasks, where no ending task will."""
     return TaskRow(f"{GROUP_TIMER}{group}{suffix}", "", "timer", "", 0, due, 0, group)
 
 
 def outbox_row(target: str, happening: Input, now: float) -> tuple[str, str]:
-    """It carries its time of posting, to be decided in order with the target's timers."""
+    """A message has its time of posting, which orders it among its target's timers."""
     happening.at = happening.at or now
     return target, dumps(happening)
 
@@ -91,7 +91,7 @@ class Writer:
         self._groups_led: set[tuple[str, str, int]] = set()
 
     def withdraw(self, changed: Iterable[Run]) -> None:
-        """This goes first, since what follows may add some of these tasks again."""
+        """Delete unwanted tasks, or halt them if claimed. Call it before `add` adds some again."""
         levels: dict[str, Halt] = {}
         halts = {run.id: run.halt for run in changed if run.halt}
         if halts:
@@ -159,7 +159,7 @@ class Writer:
     def _add_task(self, run: Run, task: Task) -> None:
         row = task_row(run, task)
         if row.status == "ready" and row.group is not None:
-            # One ready task is enough to lead a worker to its group; the rest stay out of the way.
+            # A worker that claims one task of a concurrency group admits its `limited` ones too.
             if (lead := (row.group, row.partition, row.priority)) in self._groups_led:
                 row = row._replace(status="limited")
             elif not run.rearmed:
@@ -187,7 +187,7 @@ class Writer:
             (tasks.add_if_absent, self.rearmed_tasks),
             *more,
         ]
-        soon = self.now + 1  # a poll finds any later timer in good time
+        soon = self.now + 1  # workers' polls find a later timer in time, without a wake-up
         wake = self.messages or self.halted or any(row.due < soon for row in self.unclaimed)
         self.transaction.write(batch, wake=bool(wake), last=last)
 

@@ -83,7 +83,7 @@ class CallFrame(frames.Call, Frame, tag="call"):
         if (machine := run.position.machine) and step.method == "allows":
             reads_state = result.reads or step.reads_name("state")
             if not reads_state or machine.written_at <= (result.as_of or self.ticket):
-                machine.written_at = 0  # nothing that the guard saw has changed since
+                machine.written_at = 0  # the guard's verdict is not out of date
         self._set_queued(run, False)
         if self.in_doubt:
             undo.withdraw(run, self.ticket)
@@ -100,7 +100,7 @@ class CallFrame(frames.Call, Frame, tag="call"):
         return self._retry(run, strand, step, error, result.permanent, result.retry_after)
 
     def _lose(self, run: Run, strand: Strand, step: Call, result: Lost) -> Move:
-        """A death costs an attempt only where the task ran alone, and so must be its cause."""
+        """A worker's death costs an attempt only if this task ran alone, and so caused it."""
         self.was_lost = True
         self._owe_in_doubt(run, strand, step)
         if result.cause == "died":

@@ -1,4 +1,4 @@
-"""`catch` takes a failed step's machine. If it ends in `fail`, `retry` gives that place back."""
+"""`catch` takes a failed step's place. If it ends in `fail`, `retry` gives that place back."""
 
 from queuety.definitions.steps import Fail, Step, Steps, Switch
 from queuety.engine.frame import Strand
@@ -69,7 +69,7 @@ def go_back(run: Run, strand: Strand) -> list[Strand]:
 
 def _is_spent(run: Run, strand: Strand, catch: CatchFrame) -> bool:
     """Whether it has ended in `fail`, or was frozen before it began or on its way to a `fail`."""
-    has_branches = isinstance(strand.frames[-1], GroupFrame)  # finding them costs a scan
+    has_branches = isinstance(strand.frames[-1], GroupFrame)  # else skip the scan
     strands = (
         (strand, *run.strands_under(ids.descendant_prefix(strand.id)))
         if has_branches

@@ -38,7 +38,7 @@ class ChildFrame(frames.Child, WatchingFrame, tag="workflow"):
             if self.in_doubt and not compensated:
                 undo.withdraw(run, self.ticket)
             self.child = self.buried = None
-            run.position.permanent = False  # someone has mended the child
+            run.position.permanent = False  # the child was retried, so retrying this run can help
             return Done(end.output, compensated=compensated)
         if end.took_effect and not self.in_doubt:
             self._owe_compensation(run, strand, step, end)
@@ -162,7 +162,7 @@ def forget_dismissed(run: Run, ticket: int) -> bool:
 
 
 def dismiss_again(run: Run, awaited: bool) -> None:
-    """After a rewind, the answers may have come already. A copy of the run never gets them."""
+    """Cancel dismissed children again after a rewind, which may have undone their answers."""
     for child, strand, ticket in run.parts.scan(_DISMISSED, loads):
         forget_dismissed(run, ticket)
         if awaited:

@@ -98,7 +98,7 @@ class GroupFrame(frames.Group, BlockFrame):
         return self.proceed(run, strand, step)
 
     def _keep(self, run: Run, index: int, output: Json) -> None:
-        """The limit on joined outputs holds whether or not anything reads them."""
+        """Count a child's success. Its output counts toward the limit even if it isn't kept."""
         self.succeeded += 1
         if self.outputs is None:
             self.output_bytes += len(encode(output)) + len(",")

@@ -90,7 +90,7 @@ class WaitForRunsFrame(frames.WaitForRuns, WatchingFrame, tag="wait_for_runs"):
         if self.buried or not (places := run.parts.find(self._key(end.run))):
             return None
         if end.status != "completed" and run.is_over(end.strand):
-            return None  # a retry asks again
+            return None  # this run has ended, and a `retry` of it watches that one again
         run.parts.drop(self._key(end.run))
         if end.status != "completed":
             self.failed += len(places)
