@@ -186,4 +186,4 @@ def test_every_field_of_a_status_is_documented():
 def test_the_workers_log_events_are_those_listed():
     source = "".join(path.read_text("utf-8") for path in ROOT.glob("queuety/worker/**/*.py"))
     listed = re.findall(r"(?m)^\| `(\w+)` \| (?:info|warning|error) \|", PAGES["docs/operating.md"])
-    assert set(listed) == set(re.findall(r'\breport\(\s*"(\w+)"', source))
+    assert set(listed) == set(re.findall(r'\blog_event\(\s*"(\w+)"', source))

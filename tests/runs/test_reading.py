@@ -3,7 +3,9 @@
 import asyncio
 import io
 import json
+import sqlite3
 import tracemalloc
+from contextlib import closing
 
 import msgspec
 import pytest
@@ -278,3 +280,20 @@ def test_json_is_read_wherever_its_chunks_end(monkeypatch, size, ensure_ascii):
     file = io.BytesIO(json.dumps(SAMPLE, ensure_ascii=ensure_ascii).encode())
     members = ObjectReader(file).members()
     assert {key: value if key == "c" else list(value) for key, value in members} == SAMPLE
+
+
+def test_an_entry_of_format_0001_shows_the_arguments_that_it_did_not_record(local_project):
+    local_project.apply(
+        "{workflow: w, steps: [{call: app:echo, with: {n: '{{ state.n + 1 }}'}}]}",
+        "def echo(n): return {'odd': 'ODD'}",
+    )
+    run, odd = local_project.finish("w", {"n": 4}).id, {"$stored": "no reference"}
+    with closing(sqlite3.connect(local_project.db)) as db, db:
+        for last, text in db.execute("SELECT last_entry, entries FROM queuety_timeline").fetchall():
+            old = text.replace('"input":{"n":5},', "").replace('"ODD"', json.dumps(odd))
+            old = old.replace("attempt_succeeded", "step_completed")
+            change = "UPDATE queuety_timeline SET entries = ?, restore_points = NULL"
+            db.execute(f"{change} WHERE last_entry = ?", (old, last))
+    assert "input" not in local_project.q.timeline(run)[2]
+    (task,) = local_project.q.trace(run).tasks
+    assert (task.input, task.state_after) == ({"n": 5}, {"n": 4, "odd": odd})
