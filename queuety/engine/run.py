@@ -43,6 +43,8 @@ _WRITES = {
     *(entries.BranchMerged, entries.TransitionTaken),
 }
 
+_SHORT_PAGE = 16  # entries
+
 
 class Source(PartSource, ValueSource, Protocol):
     """Reads what is stored apart from a run's row."""
@@ -264,7 +266,8 @@ class Run:
     def finish_page(self) -> Page:
         first, self.unrecorded_from = self.unrecorded_from or self.seq, 0
         position, points = self._recorder.finish(self, first, self.seq - len(self.entries))
-        if may_need_packing(text := encode(self.entries)):
+        # A long page is not tried as a whole, since each of its entries may hold a large value.
+        if len(self.entries) > _SHORT_PAGE or may_need_packing(text := encode(self.entries)):
             text = encode_packed(self.entries, self.values)
         pieces = self._values.take_unwritten() if self._values else ()
         return Page(position, text.decode(), points, pieces)
