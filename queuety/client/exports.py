@@ -68,6 +68,7 @@ def export(database: Database, reference: str) -> StreamedObject:
             format=FORMAT,
             run=describing.status(transaction, run, row.has_messages),  # for people to read
             definitions=_revisions(transaction, run),  # its own, then those that it may start
+            ids=run.definition.ids,  # by which its restore points know its steps
             timeline=_entries(database, run),  # as stored: a large value refers into `values`
             notes=_notes(database, run),
             artifacts=_artifacts(database, run.id),

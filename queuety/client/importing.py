@@ -60,6 +60,7 @@ class Export(Struct):
     pages: Any = ()
     values: Any = ()
     checkpoint: bytes | None = None
+    ids: dict[str, str] = {}
 
 
 class _Spool:
@@ -108,6 +109,9 @@ def read_export(value: Json) -> Export:
         checked_json([each.content for each in exported.definitions], "definitions")
         for each in exported.definitions:
             each.row(0)
+        ids = exported.definitions[0].model.ids
+        if moved := [path for path, id in exported.ids.items() if ids.get(path) != id]:
+            raise ValueError(f"its definition was edited so that {moved[0]} is another step")
         last = 0
         for last, entry in enumerate(exported.timeline, 1):
             if entry["id"] != last:

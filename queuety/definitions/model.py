@@ -76,6 +76,11 @@ class Definition:
         """The steps whose output reaches neither the state, the history nor a machine."""
         return frozenset(step for root in self.roots() for step in unread_outputs(root))
 
+    @property
+    def ids(self) -> dict[str, str]:
+        """All stable ids, by path."""
+        return {path: step.id for path, step in self.steps.items()}
+
     @cached_property
     def plain_calls(self) -> frozenset[Step]:
         """The calls whose start evaluates nothing and counts against no limit."""
@@ -188,6 +193,10 @@ class Machine(Definition):
     @cached_property
     def transitions_by_id(self) -> dict[str, Transition]:
         return {transition.id: transition for transition in self.transitions.values()}
+
+    @property
+    def ids(self) -> dict[str, str]:
+        return super().ids | {path: each.id for path, each in self.transitions.items()}
 
     def roots(self) -> Iterator[Step]:
         yield from (state.action for state in self.states.values() if state.action)

@@ -1,5 +1,6 @@
 """Finds the restore point for an entry, and makes a run of it."""
 
+from functools import partial
 from typing import NamedTuple
 
 from queuety.definitions.model import Definition
@@ -12,8 +13,6 @@ from queuety.turn.loading import Reader
 from queuety.turn.turn import Turn
 from queuety.turn.writing import piece_rows
 
-_ALL = 2**31 - 1
-
 
 class Past(NamedTuple):
     snapshot: Snapshot
@@ -22,17 +21,15 @@ class Past(NamedTuple):
 
 def past_of(reader: Reader, run_id: str, definition: Definition, entry: int) -> Past:
     """It reads the pages since one checkpoint, however long the history before that is."""
-    transaction, values = reader.transaction, LargeValues(run_id)
-    (page,) = transaction.all(
-        history.restore_points, id=run_id, after=entry - 1, until=2**62, pages=1
-    )
+    values = LargeValues(run_id)
+    pages = partial(reader.transaction.all, history.restore_points_between, id=run_id, until=entry)
+    (page,) = pages(after=entry - 1)
     if page.restore_points is None:
         from queuety.upgrade.replay import replay
 
         points = replay(reader, run_id, definition, entry, values)
     else:
-        since = {"after": checkpoint_of(page.restore_points), "until": page.last_entry}
-        rows = transaction.all(history.restore_points, id=run_id, pages=_ALL, **since)
+        rows = pages(after=checkpoint_of(page.restore_points))
         points = [row.restore_points for row in rows if row.restore_points]
     return Past(restore(points, entry, values, reader), values)
 

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from queuety import InvalidInput
 from queuety.definitions.templates import evaluate
 from queuety.records import restore_points
 from queuety.store.transaction import Transaction
@@ -96,6 +97,14 @@ def test_an_edited_expression_changes_nothing_that_has_happened(project):
     run = q.import_run(json.loads(edited))
     assert q.status(run).state == q.state_at(run, 3) == q.rewind(run, 3).state == {"n": 1, "b": 2}
     assert q.rewind(run, 2).state == {"n": 1, "b": 3}  # the step starts anew
+
+
+def test_an_edit_that_makes_a_step_another_is_refused(local_project):
+    local_project.apply(SUM)
+    exported = local_project.q.export(local_project.q.dispatch("w", {"n": 1}))
+    exported["definitions"][0]["content"]["steps"][0] = {"set": {"other": 1}}
+    with pytest.raises(InvalidInput, match=r"edited so that steps\[0] is another step"):
+        local_project.q.import_run(exported)
 
 
 def test_restoring_evaluates_nothing(local_project, monkeypatch):

@@ -5,7 +5,7 @@ from importlib import import_module
 from pkgutil import iter_modules
 
 from queuety.store import queries
-from queuety.store.queries import limits, notes, polling, purging, runs, tasks
+from queuety.store.queries import history, limits, notes, polling, purging, runs, tasks
 from queuety.store.statements import Query
 
 # These read what is bounded by the workers or the work in flight, or stop at a limit.
@@ -15,7 +15,7 @@ BOUNDED = (
 SCANS_ON_PURPOSE = {tasks.by_partition, polling.partitions_with_work, runs.live_family}
 QUERIES = {
     f"{module.__name__.rpartition('.')[2]}.{name}": query
-    for module in (limits, notes, purging, runs, polling, tasks)
+    for module in (history, limits, notes, purging, runs, polling, tasks)
     for name, query in vars(module).items()
     if isinstance(query, Query) and query not in SCANS_ON_PURPOSE
 }
@@ -38,7 +38,7 @@ def sqlite_plan(transaction, sql):
     parameters = dict.fromkeys(re.findall(r":(\w+)", sql))
     rows = transaction.session.connection.execute(f"EXPLAIN QUERY PLAN {sql}", parameters)
     lines = [row[3] for row in rows]
-    tables = r"(queuety_\w+|found|queued|chosen|parent|child)"
+    tables = r"(queuety_\w+|found|queued|chosen|parent|child|piece|later)"
     return "\n".join(lines), [line for line in lines if re.match(f"SCAN {tables}", line)]
 
 

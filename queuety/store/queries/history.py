@@ -73,12 +73,6 @@ def restore_points_between() -> Any:
     return _between(timeline.c.last_entry, timeline.c.restore_points)
 
 
-@returns(RestorePoints)
-def restore_points() -> Any:
-    found = _pages(timeline.c.last_entry, timeline.c.restore_points)
-    return found.where(timeline.c.last_entry <= bindparam("until"))
-
-
 def _pieces(*conditions: Any) -> Any:
     return select(*values.c).where(values.c.run_id == bindparam("run"), *conditions)
 
