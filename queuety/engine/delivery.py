@@ -75,7 +75,11 @@ def _keep_late(run: Run, result: Addressed) -> None:
         return
     provisional = undo.take_provisional(run, result.of)
     is_set_aside = aside.awaits_late_result(run, result.of)
-    is_news = not isinstance(result, RunEnded) or forget_dismissed(run, result.of)
+    is_news = (
+        not isinstance(result, RunEnded)
+        or forget_dismissed(run, result.of)
+        or result.undo_error is not None
+    )
     if is_news or provisional or is_set_aside:
         run.record(result)
     if is_news and isinstance(result, RunEnded):

@@ -60,7 +60,7 @@ def _tell(run: Run, watcher: Watcher) -> None:
         took_effect=took_effect,
         may_restart=to_parent and position.stopped_by_parent and not position.undo_failed,
         still_busy=position.suspension is not None and position.suspension.watcher == watcher,
-        undo_error=position.undo_error,
+        undo_error=position.undo_error if to_parent and position.origin.depth else None,
         error=position.error,
         permanent=position.permanent and not position.compensated,
     )

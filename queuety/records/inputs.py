@@ -124,7 +124,7 @@ class RunEnded(Addressed, tag="run_ended", kw_only=True):
     took_effect: bool = False  # it did not complete, though all its steps succeeded and stand
     may_restart: bool = False  # its parent had cancelled it, and may retry it or start it anew
     still_busy: bool = False  # a `ChildSuspended` follows, once its cancelled handlers stop
-    undo_error: JsonObject | None = None  # of a compensation that failed
+    undo_error: JsonObject | None = None  # of a child's failed compensation, for its parent
     permanent: bool = False  # a retry of that run would only repeat its error
 
 

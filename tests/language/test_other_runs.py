@@ -231,3 +231,30 @@ def test_wait_for_runs_that_a_sibling_failed_beside_hears_of_a_retried_run(lab):
     other.retry()
     run.retry()
     assert run.output["out"] == [{"v": 2}]
+
+
+@pytest.mark.parametrize("rest", ["wait_for: go", "set: {done: true}"], ids=["waiting", "ended"])
+def test_a_parent_with_no_cleanup_shows_the_failed_compensation_of_a_child_it_dropped(lab, rest):
+    run = lab.run(f"""
+        {{workflow: w, steps: [{{parallel: [workflow: child, delay: 1m], need: any}}, {rest}]}}
+        ---
+        {{workflow: child, steps: [{{set: {{paid: 5}}, compensate: [fail: no refund]}}, delay: 1h]}}
+    """)
+    lab.advance(60)
+    message = f"a compensation of the child run {run.children[0].id} failed: no refund"
+    assert (run.error, run.cleanup_error.message) == (None, message)
+
+
+def test_the_failed_compensation_of_a_run_that_was_only_started_stays_its_own(lab):
+    run = lab.run("""
+        workflow: w
+        steps:
+          - {start: other, save_as: id}
+          - {parallel: [wait_for_runs: state.id, delay: 1m], need: any}
+        ---
+        workflow: other
+        steps: [{set: {paid: 5}, compensate: [fail: no refund]}, delay: 2m, fail: boom]
+    """)
+    lab.advance(60)
+    lab.advance(60)
+    assert (run.cleanup_error, run.children[0].cleanup_error.message) == (None, "no refund")

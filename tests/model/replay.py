@@ -8,6 +8,7 @@ from tests.model.differences import Disagreement, compare
 from tests.model.order import Order
 from tests.model.reference.errors import StepError
 from tests.model.reference.messages import Message
+from tests.model.reference.waits import ChildWait
 from tests.model.reference.world import World
 
 # Whether `retry` is offered after these depends on what the failed step reads.
@@ -86,8 +87,11 @@ class Replay:
     def check_rest(self, run):
         """The product has nothing left to do, so neither may the model."""
         for message in list(run.inbox):
-            if message.kind == "run_ended" and not message.options["wait"].is_active:
-                continue
+            if wait := message.options.get("wait"):
+                if isinstance(wait, ChildWait) and message.payload.undo_error:
+                    raise Disagreement(f"{run.id} never heard of {message.payload}")
+                if not wait.is_active:
+                    continue
             if not (
                 run.has_ended
                 or message.kind in ("retry", "abandon")
