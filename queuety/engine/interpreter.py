@@ -91,7 +91,7 @@ def walk(run: Run, strand: Strand, move: Move | Returned) -> None:
 
 
 def _add_restore_point(run: Run, strand: Strand, output: Json) -> None:
-    run.add_restore_point(strand, output)
+    run.add_restore_point(strand, UNSET if output is SKIPPED else output)
     run.save(strand)  # it is about to change again, so the next point must include it
 
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from msgspec import convert, structs
+from msgspec import UNSET, convert, structs
 
 from queuety.definitions.model import Definition
 from queuety.engine import inbox, relatives
 from queuety.engine.codec import decode_position, decode_unfinished
-from queuety.engine.frame import Done
+from queuety.engine.frame import SKIPPED, Done
 from queuety.engine.interpreter import Returned, walk
 from queuety.engine.run import Halt, Run, Source
 from queuety.engine.steps.call import CallFrame
@@ -59,7 +59,8 @@ def resume(run: Run, restored: Rewound | Forked) -> None:
             end.strand = position.strands[end.strand.id]
         run.ends.append(end)
     if unfinished.strand and (strand := run.find_strand(unfinished.strand)):
-        walk(run, strand, (Done if strand.frames else Returned)(unfinished.output))
+        output = SKIPPED if unfinished.output is UNSET else unfinished.output
+        walk(run, strand, (Done if strand.frames else Returned)(output))
 
 
 class Rewind:

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from typing import Any, Generic, Literal, TypeAlias
 
-from msgspec import Struct
+from msgspec import UNSET, Struct
 from typing_extensions import TypeVar
 
 from queuety.records.frames import Frame
@@ -187,6 +187,6 @@ class Unfinished(Struct, Generic[F], omit_defaults=True):
     """What the engine had yet to do at a restore point, beyond what the position says."""
 
     strand: str | None = None  # its top step has its output; or it has no step left, and is to join
-    output: Json = None  # that output
+    output: Json = UNSET  # that output; absent if the strand's step was skipped
     ends: list[StrandEnd[F]] = []
     retrying: bool = False  # not all failed steps had been revived yet

@@ -165,3 +165,25 @@ def test_a_retry_that_is_rewound_halfway_revives_the_other_steps_too(local_proje
         fork = q.fork(run, entry)
         assert q.send(fork, "b", {"entry": entry}).outcome == "applied"
         assert q.status(fork).state == {"b": {"entry": entry}, "done": True}
+
+
+def test_a_branch_that_is_skipped_on_retry_keeps_what_its_catch_wrote(local_project):
+    local_project.freeze_clock(3600)
+    local_project.apply("""
+        workflow: w
+        steps:
+          - parallel:
+              - if: now < '1970-01-01T01:01:00Z'
+                fail: too early
+                catch: [set: {tried: "{{ state.n }}"}, fail: "{{ error }}"]
+              - {steps: [delay: 3m, set: {won: 2}]}
+            save_as: outputs
+    """)
+    q, run = local_project.q, local_project.finish("w", {"n": 7}).id
+    local_project.advance(60)
+    q.retry(run)
+    (skipped,) = [entry.id for entry in q.timeline(run) if entry.kind == "step_skipped"]
+    fork = q.fork(run, skipped)
+    local_project.advance(180)
+    state = {"n": 7, "tried": 7, "won": 2, "outputs": [None, {"won": 2}]}
+    assert q.status(run).state == q.status(fork).state == state

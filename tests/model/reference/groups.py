@@ -97,6 +97,7 @@ class Group:
             (self.finished if strand.is_done else self.failed).append(index)
         if strand.is_done and strand.output is not SKIPPED:
             self.outputs[index] = strand.output
+        if strand.is_done:  # a skipped step's `catch` may have written, before a retry
             self.collect(strand)
 
 
