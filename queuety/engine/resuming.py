@@ -12,7 +12,8 @@ from queuety.records import entries, ids
 
 def take_back_failures(run: Run, prefix: str = "") -> None:
     """Before a retry, put failed strands back in their races, and caught steps back in place."""
-    _undo_failed_catches(run, prefix)
+    if run.definition.rethrows:
+        catch.undo_catches(run, run.strands_under(prefix))
     for strand in run.strands_under(prefix):
         if not ids.parent_of(strand.id):
             strand.halted = False  # a root is halted only if it is a machine's failed action
@@ -43,13 +44,6 @@ def rearm(run: Run, retrying: bool = False, watch_again: bool = True) -> None:
         if strand.frames and not strand.pending and run.find_strand(strand.id) is strand:
             _rearm_strand(run, strand, retrying, watch_again)
     run.retrying = False
-
-
-def _undo_failed_catches(run: Run, prefix: str) -> None:
-    """Where a `catch` ended in `fail`, it is the step that it caught that has to go on."""
-    strands = run.strands_under(prefix) if run.definition.rethrows else []
-    while strands:
-        strands += catch.go_back(run, strands.pop())
 
 
 def _rearm_strand(run: Run, strand: Strand, retrying: bool, watch_again: bool) -> None:

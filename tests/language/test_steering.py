@@ -462,3 +462,45 @@ def test_resume_does_not_run_the_failed_branch_of_a_race_again(lab):
     run.resume()
     run.send("go", v=1)
     assert (run.notes, run.output["out"]) == (["a"], [None, {"v": 1}])
+
+
+@pytest.mark.parametrize(
+    "inner",
+    [
+        "{fail: inner, catch: [delay: 1h]}",
+        "{call: app:flaky, with: {value: 0}, max_attempts: 1, catch: [delay: 1h, fail: inner]}",
+        "parallel: [{call: app:flaky, with: {value: 0}, max_attempts: 1, catch: [delay: 1h, fail: x]}]",
+    ],
+    ids=["in another catch", "in one that fails too", "in one on a branch"],
+)
+def test_retry_goes_back_from_the_outermost_frozen_catch_that_is_sure_to_fail(lab, inner):
+    run = lab.run(f"""
+        workflow: w
+        steps:
+          - parallel:
+              - {{call: app:broken, with: {{value: a}}, save_as: a, catch: [{inner}, fail: outer]}}
+              - steps: [delay: 1m, {{call: app:broken, with: {{value: b}}, save_as: b}}]
+    """)
+    lab.advance(60)
+    lab.mend()
+    run.retry()
+    assert (run.status, run.state) == ("completed", {"a": "a", "b": "b"})
+
+
+def test_retry_goes_back_from_a_frozen_catch_whose_call_was_cancelled(lab):
+    run = lab.run("""
+        workflow: w
+        defaults: {backoff: [1h]}
+        steps:
+          - parallel:
+              - call: app:broken
+                with: {value: a}
+                save_as: a
+                catch: [{call: app:flaky, with: {value: 0}}, fail: inner]
+              - steps: [delay: 1m, {call: app:broken, with: {value: b}, save_as: b}]
+            catch: [fail: outer]
+    """)
+    lab.advance(60)
+    lab.mend()
+    run.retry()
+    assert (run.status, run.state) == ("completed", {"a": "a", "b": "b"})

@@ -1,7 +1,7 @@
 """`catch` takes a failed step's place. If it ends in `fail`, `retry` gives that place back."""
 
 from queuety.definitions.steps import Fail, Step, Steps, Switch
-from queuety.engine.frame import Strand
+from queuety.engine.frame import CANCELLED, Strand
 from queuety.engine.run import Run
 from queuety.engine.steps import aside
 from queuety.engine.steps.blocks import BlockFrame
@@ -44,43 +44,50 @@ def innermost(run: Run, strand: Strand) -> CatchFrame | None:
     return next((frame for frame in frames if isinstance(frame, CatchFrame)), None)
 
 
-def go_back(run: Run, strand: Strand) -> list[Strand]:
-    """On `retry`, undo the strand's last `take_over`, if that would only pass on the old error.
+def undo_catches(run: Run, strands: list[Strand]) -> None:
+    """On `retry`, undo each `take_over` that would only pass on the old error.
 
-    Returns the strands that this has changed.
+    `strands` must have parents before their children.
     """
-    catches = [(depth, it) for depth, it in enumerate(strand.frames) if isinstance(it, CatchFrame)]
-    if not catches:
-        return []
-    depth, catch = catches[-1]
-    if not (
-        catch.caught
-        and _is_spent(run, strand, catch)
-        and run.services.may_record(entries.CatchUndone)
-    ):
-        return []
+    for strand in strands:  # the outermost first, since that discards the catches inside it
+        catch = next((it for it in _catches(strand) if _is_on_way_to_fail(run, strand, it)), None)
+        if catch and not _failed_steps(run, strand):
+            _go_back(run, strand, catch)
+    for strand in reversed(strands):  # the innermost first, since it caught the original error
+        catch = next(reversed(_catches(strand)), None)
+        if catch and catch.caught and any(type(it) is Fail for it in _failed_steps(run, strand)):
+            _go_back(run, strand, catch)
+
+
+def _catches(strand: Strand) -> list[CatchFrame]:
+    return [frame for frame in strand.frames if isinstance(frame, CatchFrame)]
+
+
+def _is_on_way_to_fail(run: Run, strand: Strand, catch: CatchFrame) -> bool:
+    """Whether it holds a `fail`, and either has not begun or is sure to reach one."""
+    block = run.steps[catch.step].catch
+    assert block is not None
+    return bool(catch.caught) and (strand.pending == block.id or block.always_fails)
+
+
+def _failed_steps(run: Run, strand: Strand) -> list[Step]:
+    """The failed steps on top of the strand and of its descendants."""
+    strands = [strand]
+    if isinstance(strand.frames[-1], GroupFrame):
+        strands += run.strands_under(ids.descendant_prefix(strand.id))
+    tops = (each.frames[-1] for each in strands if each.frames)
+    return [run.steps[top.step] for top in tops if top.buried and top.buried != CANCELLED]
+
+
+def _go_back(run: Run, strand: Strand, catch: CatchFrame) -> None:
+    if not run.services.may_record(entries.CatchUndone):
+        return
     run.record(entries.CatchUndone(of=catch.ticket))
-    unwind(run, strand, depth + 1)
+    unwind(run, strand, strand.frames.index(catch) + 1)
     strand.frames.pop()
     if catch.raised and run.position.machine:
         run.position.machine.raised = catch.raised
-    return [strand, *aside.put_back(run, strand, catch.take_caught(run))]
-
-
-def _is_spent(run: Run, strand: Strand, catch: CatchFrame) -> bool:
-    """Whether it has ended in `fail`, or was frozen before it began or on its way to a `fail`."""
-    has_branches = isinstance(strand.frames[-1], GroupFrame)  # else skip the scan
-    strands = (
-        (strand, *run.strands_under(ids.descendant_prefix(strand.id)))
-        if has_branches
-        else (strand,)
-    )
-    tops = (each.frames[-1] for each in strands if each.frames)
-    if failed := [run.steps[top.step] for top in tops if top.buried]:
-        return any(isinstance(step, Fail) for step in failed)
-    block = run.steps[catch.step].catch
-    assert block is not None
-    return strand.pending == block.id or block.always_fails
+    undo_catches(run, [strand, *aside.put_back(run, strand, catch.take_caught(run))])
 
 
 def _only_fails(catch: Step) -> bool:
