@@ -44,10 +44,12 @@ class Signals(States):
         """Requeue a signal whose decision was broken off. It goes first when the run goes on."""
         if signal.source == "timer":
             signal.at = 0  # so that no older held event gets ahead of it
+        # Version 0.1.0 let an action's end overtake it, and a replay of its history has to too.
+        signal.has_turn = self.run.services.may_record(entries.DecisionRepeated)
         self.machine.urgent.insert(0, signal)
 
     def put_in_inbox(self, event: Signal) -> None:
-        self.machine.all_deferred = False
+        self.machine.all_deferred = event.has_turn = False
         inbox.hold(self.run, event)
 
     def interrupts(self, signal: Signal) -> bool:
@@ -88,6 +90,7 @@ class Signals(States):
     def _next_urgent(self) -> Signal | None:
         for index, signal in enumerate(self.machine.urgent):
             if not self._must_wait(signal):
+                signal.has_turn = False
                 return self.machine.urgent.pop(index)
         return None
 
@@ -97,7 +100,8 @@ class Signals(States):
             return True
         if self.acting:
             return signal.source == "timer" and not self.interrupts(signal)
-        oldest = self._oldest_held() if signal.at and not signal.at_once else None
+        waits_its_turn = signal.at and not (signal.at_once or signal.has_turn)
+        oldest = self._oldest_held() if waits_its_turn else None
         if oldest is None or "at" not in oldest:
             return False
         is_timer = signal.source == "timer"

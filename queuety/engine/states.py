@@ -120,15 +120,19 @@ class States:
                 signal.payload = schema.check(signal.payload, "_event_payload")
             except InvalidInput as fault:
                 return self._action_failed(error_of(fault, self.machine.state))
-        return self.machine.urgent.insert(0, signal)
+        return self._queue_end_of_action(signal)
+
+    def _queue_end_of_action(self, end: Signal) -> None:
+        """It is decided before all else, except a decision that had already begun."""
+        urgent = self.machine.urgent
+        urgent.insert(1 if urgent and urgent[0].has_turn else 0, end)
 
     def _action_failed(
         self, error: JsonObject, permanent: bool = False, cause: Signal | None = None
     ) -> None:
         if self.run.position.ending is None:
-            self.machine.urgent.insert(
-                0, Signal("error", error=error, permanent=permanent, cause=cause)
-            )
+            failure = Signal("error", error=error, permanent=permanent, cause=cause)
+            self._queue_end_of_action(failure)
         else:
             self.machine.redo_action = not self.acting
 

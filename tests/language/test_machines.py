@@ -778,3 +778,42 @@ def test_an_event_is_refused_if_set_fails_after_its_guard_has_allowed_it(lab):
         run.send("go")
     run.send("go", v=1)
     assert run.output == {"value": True, "v": 1}
+
+
+GATED = """
+def gated(name):
+    mark(f"{name} started")
+    hold_until(f"{name} may end")
+    return True
+"""
+
+
+@pytest.mark.parametrize("order", [("guard", "action"), ("action", "guard")], ids="-".join)
+def test_a_pause_does_not_let_the_end_of_an_action_overtake_a_running_guard(lab, order):
+    lab.apply(
+        """
+        machine: w
+        states:
+          a:
+            action: {call: app:gated, with: {name: action}}
+            on_done: done
+            on:
+              later: {save_as: later}
+              go: {to: left, interrupt: true, guard: app:gated, with: {name: guard}, save_as: got}
+          done: {on: {later: done, go: done}}
+          left: {on: {later: {save_as: later}}}
+        """,
+        GATED,
+    )
+    run, project = lab.dispatch("w"), lab.project
+    run.send("later", v=1)
+    with engine_for(project.db) as engine, engine.begin() as connection:
+        lab.q.send(run.id, "go", {"v": 2}, connection=connection)
+    with project.working(concurrency=2):
+        eventually(lambda: project.marks("action started") and project.marks("guard started"))
+        lab.q.pause(run.id)
+        for count, name in enumerate(order, 1):
+            project.mark(f"{name} may end")
+            eventually(lambda count=count: len(run.entries("step_completed")) == count)
+    run.resume()
+    assert (run.current_state, run.state) == ("left", {"got": {"v": 2}, "later": {"v": 1}})
