@@ -258,3 +258,22 @@ def test_the_failed_compensation_of_a_run_that_was_only_started_stays_its_own(la
     lab.advance(60)
     lab.advance(60)
     assert (run.cleanup_error, run.children[0].cleanup_error.message) == (None, "no refund")
+
+
+@pytest.mark.parametrize(
+    ("own", "notes"),
+    [("compensate: [{call: app:note, with: {value: child}}]", ["child"]), ("name: pay", ["parent"])],
+    ids=["it undoes its steps", "it has nothing to undo"],
+)
+def test_a_child_that_failed_in_finally_is_undone_once_when_its_parent_is_cancelled(
+    lab, own, notes
+):
+    run = lab.run(f"""
+        workflow: w
+        compensate_on_failure: false
+        steps: [{{workflow: child, compensate: [{{call: app:note, with: {{value: parent}}}}]}}]
+        ---
+        {{workflow: child, steps: [{{set: {{paid: 5}}, {own}}}], finally: [fail: late]}}
+    """)
+    run.cancel()
+    assert (run.status, run.children[0].status, lab.notes) == ("cancelled", "cancelled", notes)

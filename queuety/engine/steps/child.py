@@ -42,6 +42,9 @@ class ChildFrame(frames.Child, WatchingFrame, tag="workflow"):
             return Done(end.output, compensated=compensated)
         if end.took_effect and not self.in_doubt:
             self._owe_compensation(run, strand, step, end)
+        elif self.in_doubt and not (end.took_effect or run.position.compensated):
+            undo.withdraw(run, self.ticket)  # the child has since compensated its own steps
+            self.in_doubt = False
         if self.buried or run.is_over(end.strand):
             return None
         if self.following and end.may_restart:

@@ -22,10 +22,12 @@ class Cleanup:
             self.remembered += [(id(step), scope.strand, scope.local_names)] if state else []
             scope = Scope(self.run, State(state or scope.state), local_names=scope.local_names)
             self.compensations.append(Strand(scope, sequence, step["compensate"]))
+            return self.compensations[-1]
+        return None
 
     def remember_late(self, step, scope, output):
         """A step that was cancelled too late changes no state, but is still to be compensated."""
-        self.remember(step, scope, scope.state | writes_of(step, output))
+        return self.remember(step, scope, scope.state | writes_of(step, output))
 
     @property
     def may_compensate(self):

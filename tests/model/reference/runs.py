@@ -86,7 +86,8 @@ class Run:
 
     @property
     def children(self):
-        return [wait for wait in self.waits if isinstance(wait, ChildWait) and not wait.ending]
+        waits = (wait for wait in self.waits if isinstance(wait, ChildWait))
+        return [wait for wait in waits if not wait.ending or wait.must_end_again]
 
     def is_behind_a_timer(self, event):
         """An event never beats a timer that was due before it was sent."""

@@ -87,7 +87,8 @@ class ChildWait(Wait):
 
     def __init__(self, step, scope):
         super().__init__(name_of(step), scope)
-        self.step = step
+        self.step, self.undo = step, None
+        self.must_end_again = False  # it had failed, and is now being cancelled
 
     def follow(self, child):
         self.child, self.ending, self.told, self.has_failed = child, None, None, False
@@ -100,12 +101,15 @@ class ChildWait(Wait):
         return id == self.child.id and not (self.ending and self.ending.status == status)
 
     def learn(self, ending):
-        self.ending, strand = ending, self.scope.strand
+        self.ending, strand, cleanup = ending, self.scope.strand, self.run.cleanup
+        self.must_end_again = False
         is_too_late = strand.is_stopped and ending.status == "cancelled" and not self.has_failed
         self.is_success = ending.took_effect and (ending.status == "completed" or is_too_late)
-        self.run.cleanup.error = ending.undo_error or self.run.cleanup.error
+        cleanup.error = ending.undo_error or cleanup.error
         if ending.took_effect and (strand.is_cancelled or not self.is_success):
-            self.run.cleanup.remember_late(self.step, self.scope, ending.output)
+            self.undo = cleanup.remember_late(self.step, self.scope, ending.output) or self.undo
+        elif not (ending.took_effect or cleanup.compensation) and self.undo in cleanup.compensations:
+            cleanup.compensations.remove(self.undo)  # the child has undone its steps itself
 
     def has_output(self):
         return self.ending and self.is_success
@@ -117,5 +121,5 @@ class ChildWait(Wait):
         if self.ending and (self.run.ending != "cancelled" or self.scope.strand.is_cancelled):
             wish = "abandon"  # it stays failed, but lets go of its own children
         if self.told not in ("cancel", wish):
-            self.told = wish
+            self.told, self.must_end_again = wish, bool(self.ending) and wish == "cancel"
             self.run.post(self.child, wish or "resume")
