@@ -392,3 +392,30 @@ def test_a_long_fan_out_that_is_decided_early_starts_no_more_items(lab):
     """)
     run = lab.start("w")
     assert (run.status, run.state["out"]) == ("waiting", [None] * 3 + [{"v": 3}] + [None] * 1196)
+
+
+def test_a_branch_whose_dependencies_have_finished_is_the_next_to_start(lab):
+    run = lab.run("""
+        workflow: w
+        steps:
+          - parallel:
+              - {name: first, set: {a: 1}}
+              - set: {last: independent}
+              - {set: {last: dependent}, depends_on: [first]}
+    """)
+    assert run.state == {"a": 1, "last": "independent"}
+
+
+def test_retry_repeats_the_failed_branch_before_it_starts_a_held_one(lab):
+    run = lab.run("""
+        workflow: w
+        steps:
+          - parallel:
+              - steps:
+                  - {if: "now < '2027-03-01T12:01:00Z'", fail: too early}
+                  - set: {last: retried}
+              - set: {last: held}
+    """)
+    lab.advance(60)
+    run.retry()
+    assert run.state == {"last": "held"}

@@ -75,12 +75,20 @@ class Group:
             else:  # the run was retried
                 self.failed.remove(index)
                 self.waiting = sorted([*self.waiting, index])
+        self.start_while(self.next_to_retry)
         for index in sorted(self.live):
             if self.has_enough or (self.is_hopeless and not self.scope.strand.is_stopped):
                 return
             self.advance_one(index)
+        self.start_while(self.next_to_start)
+
+    def next_to_retry(self):
+        has_room = len(self.live) < self.step.get("concurrency", self.count)
+        return next((index for index in self.waiting if index in self.strands and has_room), None)
+
+    def start_while(self, pick):
         while self.scope.strand.is_active and not (self.has_enough or self.is_hopeless):
-            if (index := self.next_to_start()) is None:
+            if (index := pick()) is None:
                 return
             self.waiting.remove(index)
             self.live.append(index)
@@ -119,7 +127,10 @@ class Branches(Group):
         ready = (
             index for index in self.waiting if self.dependencies(index).issubset(self.finished)
         )
-        return next(ready, None)
+        return max(ready, key=self.ready_since, default=None)
+
+    def ready_since(self, index):
+        return max(map(self.finished.index, self.dependencies(index)), default=-1)
 
     def is_doomed(self, index):
         return not self.dependencies(index).isdisjoint(self.failed)
