@@ -262,7 +262,10 @@ def test_the_failed_compensation_of_a_run_that_was_only_started_stays_its_own(la
 
 @pytest.mark.parametrize(
     ("own", "notes"),
-    [("compensate: [{call: app:note, with: {value: child}}]", ["child"]), ("name: pay", ["parent"])],
+    [
+        ("compensate: [{call: app:note, with: {value: child}}]", ["child"]),
+        ("name: pay", ["parent"]),
+    ],
     ids=["it undoes its steps", "it has nothing to undo"],
 )
 def test_a_child_that_failed_in_finally_is_undone_once_when_its_parent_is_cancelled(

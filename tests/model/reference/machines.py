@@ -275,7 +275,8 @@ class Machine(Run):
         if task.due and task.is_active:
             yields_to_any = not (cause and self.has_interrupting_transition(cause))
             for other in self.pending:
-                if self.interrupts(other) and (yields_to_any or other.sent_at > cause.sent_at):
+                is_due = self.interrupts(other) and self.is_ready(other)
+                if is_due and (yields_to_any or other.sent_at > cause.sent_at):
                     raise Interrupted(other)
 
     def take(self, transition, scope):

@@ -33,6 +33,7 @@ class Run:
             None
         )
         self.has_ended = self.took_effect = self.is_abandoned = False
+        self.success_watchers = []  # waits that were frozen when they heard of its failure
         self.paused_by = set()  # None for the user, and the id of a parent that has suspended it
 
     # What others see
@@ -160,6 +161,14 @@ class Run:
         for wait in owners + self.watchers:
             self.report_to(wait)
         self.watchers = []
+        for wait in self.success_watchers if self.ending == "completed" else []:
+            self.report_to(wait)
+
+    def watch_for_success(self, wait):
+        if self.status == "completed":
+            self.report_to(wait)
+        elif wait not in self.success_watchers:
+            self.success_watchers.append(wait)
 
     def watch(self, wait):
         if self.has_ended:

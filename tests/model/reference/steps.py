@@ -30,12 +30,18 @@ def catching(step, scope):
         if body.is_done:
             return body.output
         body.cancel()
-        catch = Strand(scope.naming(error=body.error), sequence, step["catch"])
+        catch = Strand(scope.naming(error=body.error), when_active, step["catch"])
         if (yield from is_caught(step, catch, scope.strand)):
             yield from scope.retrying(name_of(step), store, step, catch.output, scope, False)
             return catch.output
         catch.cancel()
         body.revive()
+
+
+def when_active(steps, scope):
+    """Even an empty `catch` doesn't begin during a pause."""
+    yield from scope.until_active()
+    return (yield from sequence(steps, scope))
 
 
 def is_caught(step, catch, strand):

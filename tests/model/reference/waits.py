@@ -73,13 +73,15 @@ class RunsWait(TimedWait):
             self.run.world.runs[self.unwatched.pop()].watch(self)
 
     def awaits(self, id, status):
-        return id not in [*self.endings, *self.unwatched]
+        return id not in self.endings and (status == "completed" or id not in self.unwatched)
 
     def learn(self, ending):
         if ending.status == "completed" or not self.scope.strand.is_stopped:
             self.endings.setdefault(ending.id, ending)
-        else:  # it is asked about again after a retry
+            self.unwatched = [id for id in self.unwatched if id != ending.id]
+        else:  # it is asked about again after a retry, but its success is kept at any time
             self.unwatched.append(ending.id)
+            self.run.world.runs[ending.id].watch_for_success(self)
 
 
 class ChildWait(Wait):
@@ -94,7 +96,8 @@ class ChildWait(Wait):
         self.child, self.ending, self.told, self.has_failed = child, None, None, False
         child.owner = self
         for report in [each for each in self.run.inbox if each.options.get("wait") is self]:
-            if report.payload.can_retry or report.sender != child.id:  # it is out of date
+            will_go_on = report.payload.can_retry or report.payload.undo_error
+            if will_go_on or report.sender != child.id:  # the report is out of date
                 self.run.inbox.remove(report)
 
     def awaits(self, id, status):
@@ -108,7 +111,9 @@ class ChildWait(Wait):
         cleanup.error = ending.undo_error or cleanup.error
         if ending.took_effect and (strand.is_cancelled or not self.is_success):
             self.undo = cleanup.remember_late(self.step, self.scope, ending.output) or self.undo
-        elif not (ending.took_effect or cleanup.compensation) and self.undo in cleanup.compensations:
+        elif (
+            not (ending.took_effect or cleanup.compensation) and self.undo in cleanup.compensations
+        ):
             cleanup.compensations.remove(self.undo)  # the child has undone its steps itself
 
     def has_output(self):
