@@ -118,13 +118,13 @@ def _resume(run: Run) -> None:
 def _retry(run: Run, retry: Retry) -> None:
     position = run.position
     position.cleanup_error = position.undo_error = None
-    position.stopped_by_parent = retry.by is not None and bool(position.undo_failed)
     if position.undo_failed:
+        position.stopped_by_parent |= retry.by is not None
         compensation.queue_failed(run)
         lifecycle.compensate(run)
         return
     position.ending = position.phase = position.error = position.finished_at = None
-    position.permanent = False
+    position.permanent = position.stopped_by_parent = False
     run.drop_timers(lambda timer: timer.purpose == "deadline")
     if not run.timer_for("start"):
         set_deadline(run)

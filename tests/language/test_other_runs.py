@@ -280,3 +280,23 @@ def test_a_child_that_failed_in_finally_is_undone_once_when_its_parent_is_cancel
     """)
     run.cancel()
     assert (run.status, run.children[0].status, lab.notes) == ("cancelled", "cancelled", notes)
+
+
+def test_no_new_child_starts_while_the_old_ones_compensation_fails_whoever_retried_it(lab):
+    run = lab.run("""
+        workflow: w
+        steps: [workflow: child]
+        deadline: 1m
+        ---
+        workflow: child
+        steps: [{set: {paid: 5}, compensate: [{call: app:broken, with: {value: refund}}]}, delay: 1h]
+    """)
+    lab.advance(60)
+    (child,) = run.children
+    child.retry()
+    run.retry()
+    assert (len(run.children), child.notes, run.status) == (1, ["refund"] * 3, "failed")
+    lab.mend()
+    run.retry()
+    assert [each.status for each in run.children] == ["cancelled", "waiting"]
+    assert child.compensation == "completed"
