@@ -141,10 +141,10 @@ class Order:
             and not getattr(wait, "told", True)
             and not self.replaces_child_next(run, entry["of"])
         )
-        require(
-            reports or is_old_news or not wait.awaits(other, entry["status"]),
-            f"{other} has not ended so",
+        is_awaited = wait.awaits(other, entry["status"]) or (
+            entry.get("undo_error") and other == wait.child.id and not wait.ending.undo_error
         )
+        require(reports or is_old_news or not is_awaited, f"{other} has not ended so")
         if reports:
             run.receive(reports[0])
 

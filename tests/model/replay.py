@@ -88,7 +88,7 @@ class Replay:
         """The product has nothing left to do, so neither may the model."""
         for message in list(run.inbox):
             if wait := message.options.get("wait"):
-                if isinstance(wait, ChildWait) and message.payload.undo_error:
+                if isinstance(wait, ChildWait) and wait.is_first_undo_error(message.payload):
                     raise Disagreement(f"{run.id} never heard of {message.payload}")
                 if not wait.is_active:
                     continue

@@ -60,6 +60,11 @@ class Machine(Run):
     def takes(self, event):
         return any(event in each.get("on", {}) for each in [self.definition, *self.states.values()])
 
+    def advance(self):
+        if self.ending and self.action:
+            self.action.advance()  # keeps results that come late
+        super().advance()
+
     def count_step(self):
         """A machine's limit counts its transitions."""
 
@@ -105,8 +110,6 @@ class Machine(Run):
             timer.is_over = True
         self.pending = [each for each in self.pending if each not in self.timers]
         self.current_state, self.entered = name, scope
-        for event in self.held:
-            event.is_urgent = self.interrupts(event) and not self.is_deferred(event)
         self.timers = self.set_timers(self.here, f"states.{name}.", times)
         self.action = Strand(scope, self.act)
 
@@ -161,6 +164,10 @@ class Machine(Run):
     def decide_next(self):
         if self.action:
             self.action.advance()
+        is_acting = self.action and not self.action.is_done
+        for event in self.held:
+            if self.is_deferred(event) or (is_acting and not self.interrupts(event)):
+                event.is_urgent = False
         if not self.root.strand.is_active:
             yield
         elif self.action and (self.action.is_done or self.action.error) and not self.interrupter:

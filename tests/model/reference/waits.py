@@ -116,6 +116,9 @@ class ChildWait(Wait):
         ):
             cleanup.compensations.remove(self.undo)  # the child has undone its steps itself
 
+    def is_first_undo_error(self, ending):
+        return ending.undo_error and not (self.ending and self.ending.undo_error)
+
     def has_output(self):
         return self.ending and self.is_success
 
