@@ -23,6 +23,7 @@ KINDS: list[type[Entry]] = [
 # The fields that hold users' data, which `decode_packed` leaves for the reader to unpack.
 PACKED_FIELDS = frozenset({"payload", "input", "output", "writes", "appended"})
 _AnyEntry: Any = Union[*KINDS]
+_BY_TAG = {kind.__struct_config__.tag: kind for kind in KINDS}
 _decode_entry: Callable[[bytes], Entry] = Decoder(_AnyEntry).decode
 split_page: Callable[[str], list[Raw]] = Decoder(list[Raw]).decode
 
@@ -78,8 +79,7 @@ def decode_0001_packed(raw: Raw) -> Entry:
 
 
 def as_entry(fields: JsonObject) -> Entry:
-    entry: Entry = convert(fields, _AnyEntry)
-    return entry
+    return convert(fields, _BY_TAG[fields["kind"]])  # a union would be analysed at each call
 
 
 def upgraded(fields: JsonObject) -> JsonObject:

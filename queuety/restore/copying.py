@@ -22,10 +22,11 @@ def fork(turn: Turn, source: Run, entry: int) -> str:
     past = (
         present_of(source) if entry == source.seq else past_of(turn, source.id, definition, entry)
     )
+    runs = {"source": source.id, "copy": id}
+    transaction.run(history.copy_pieces, **runs)  # first, as `past` may bring some of them too
     run = put_in_place(turn, past, definition, id, entry)
-    last, runs = max(entry, run.seq), {"source": source.id, "copy": id}
+    last = max(entry, run.seq)
     skipped = [str(ticket) for ticket in unattempted_calls(run)]
-    transaction.run(history.copy_pieces, **runs)
     transaction.run(history.copy_artifacts, **runs)
     transaction.run(history.copy_notes, until=run.seq, skipped=skipped, **runs)
     transaction.run(history.copy_pages, until=last - 1, **runs)
