@@ -22,7 +22,7 @@ decode_unfinished: Callable[[bytes], Unfinished[Frame] | None] = Decoder(
     Unfinished[_AnyFrame] | None
 ).decode
 decode_input: Callable[[str], AnyInput] = Decoder(AnyInput).decode
-Run.decode_strand = Decoder(position.Strand[_AnyFrame]).decode
+decode_strand = Run.decode_strand = Decoder(position.Strand[_AnyFrame]).decode
 
 
 def decode_origin(position: str) -> Origin:

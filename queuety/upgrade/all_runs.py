@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from queuety.definitions.model import Definition
 from queuety.errors import DatabaseError
+from queuety.records.timeline import split_page
 from queuety.store.queries import history, runs, upgrading
 from queuety.store.queries.runs import MovedRun, PartRow
 from queuety.store.statements import Query
@@ -14,6 +15,7 @@ from queuety.store.transaction import Transaction
 from queuety.store.versions import log
 from queuety.turn import catalog
 from queuety.upgrade.one_run import StoredRun
+from queuety.values import JsonObject, loads
 
 Conversion = Callable[[StoredRun, Definition], StoredRun]
 Row = TypeVar("Row", MovedRun, PartRow)
@@ -28,8 +30,8 @@ def convert_all(transaction: Transaction, convert: Conversion) -> None:
     ((total,),) = transaction.all(upgrading.count_runs)
     changes, logged_at = _Changes(transaction), monotonic()
     for done, (row, parts) in enumerate(_runs_with_parts(transaction), 1):
-        first_page = partial(_first_page, transaction, row.id)
-        old = StoredRun(row.id, row.revision, row.status, row.position_json, parts, first_page)
+        read_entry = partial(_read_entry, transaction, row.id)
+        old = StoredRun(row.id, row.revision, row.status, row.position_json, parts, read_entry)
         changes.add(row, parts, _converted(transaction, old, convert))
         if done % RUNS_PER_BATCH == 0 or changes.size > BATCH_BYTES:
             changes.write()
@@ -39,9 +41,10 @@ def convert_all(transaction: Transaction, convert: Conversion) -> None:
     changes.write()
 
 
-def _first_page(transaction: Transaction, run_id: str) -> str:
-    (page,) = transaction.all(history.entries, id=run_id, after=0, pages=1)
-    return page.entries
+def _read_entry(transaction: Transaction, run_id: str, id: int) -> JsonObject:
+    (page,) = transaction.all(history.entries, id=run_id, after=id - 1, pages=1)
+    entry: JsonObject = loads(split_page(page.entries)[id - page.last_entry - 1])
+    return entry
 
 
 def _converted(transaction: Transaction, run: StoredRun, convert: Conversion) -> StoredRun:

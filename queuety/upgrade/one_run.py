@@ -5,10 +5,12 @@ timeline stays as it is: see `records.timeline.upgraded` and `replay`.
 """
 
 from collections.abc import Callable
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from queuety.definitions.model import Definition, Machine
-from queuety.records.ids import MAIN
+from queuety.engine.codec import decode_strand
+from queuety.records import ids
 from queuety.values import Json, JsonObject, dumps, encode, loads
 
 _PART_KINDS = {"pile": "page", "shelf": "segment", "orphan": "provisional"}
@@ -28,30 +30,38 @@ class StoredRun(NamedTuple):
     status: str
     position: str  # as JSON
     parts: dict[str, str]  # each part's JSON, by its key without the run's id
-    read_first_page: Callable[[], str]  # of its timeline
+    read_entry: Callable[[int], JsonObject]  # of its timeline, by id
 
 
 def convert(run: StoredRun, definition: Definition) -> StoredRun:
     """The run with its new position and all its new parts. A part that is left out is deleted."""
-    converter, position = _Converter(definition), loads(run.position)
+    converter, position = _Converter(run, definition), loads(run.position)
     converter.position(position)
-    _repair_first_group(position, run)
     parts = {_part_key(key): converter.part(key, text) for key, text in run.parts.items()}
     return run._replace(position=dumps(position), parts=parts)
 
 
-def _repair_first_group(position: JsonObject, run: StoredRun) -> None:
-    """0.1.0 gave a `parallel` that began a batch's runs the payload of the batch's first run."""
-    frames = position.get("strands", {}).get(MAIN, {}).get("frames")
-    if not frames or (group := frames[-1])["kind"] != "parallel" or "base" not in group:
-        return
-    started, *rest = loads(run.read_first_page())
-    before = rest[: group["ticket"] - 1]
-    is_first = len(before) == group["ticket"] - 1 and all(
-        it["kind"] in _CHANGE_NOTHING for it in before
-    )
-    if is_first and "segments" not in group["base"]:
-        group["base"] = {"writes": started["payload"], "size": len(encode(started["payload"]))}
+class _FirstGroup:
+    """0.1.0 gave a `parallel` that began a batch's runs the payload of the batch's first run.
+
+    That wrong state is the group's base, and the lowest layer of its steps' compensations.
+    """
+
+    def __init__(self, run: StoredRun) -> None:
+        self._read_entry = cache(run.read_entry)
+
+    def repair(self, base: JsonObject, ticket: int) -> None:
+        """`base` is what the main strand had written as the `parallel` with this ticket began."""
+        before = (self._read_entry(id)["kind"] for id in range(2, ticket))
+        if "shelves" not in base and all(kind in _CHANGE_NOTHING for kind in before):
+            payload = self._read_entry(1)["payload"]
+            base.update(writes=payload, size=len(encode(payload)))
+
+    def repair_compensation(self, layers: list[JsonObject], ticket: int) -> None:
+        if len(layers) > 1 and not ids.is_root(strand := self._read_entry(ticket)["strand"]):
+            while not ids.is_root(ids.parent_of(strand)):
+                strand = ids.parent_of(strand)
+            self.repair(layers[0], ids.membership(strand).group)
 
 
 def _part_key(key: str) -> str:
@@ -80,9 +90,14 @@ def _paged_lists(holder: JsonObject, *names: str) -> None:
 class _Converter:
     """Each method changes one kind of stored object in place."""
 
-    def __init__(self, definition: Definition) -> None:
+    def __init__(self, run: StoredRun, definition: Definition) -> None:
+        self.run = run
         self.steps = definition.steps
         self.transitions = definition.transitions if isinstance(definition, Machine) else {}
+
+    @cached_property
+    def first_group(self) -> _FirstGroup:
+        return _FirstGroup(self.run)
 
     def position(self, position: JsonObject) -> None:
         _rename(position, shelves="segments")
@@ -90,7 +105,12 @@ class _Converter:
         _paged_lists(position, "inbox", "watchers", "output", "undo", "undo_failed")
         if position.get("undo_failed", {}).get("count"):
             position["undo_error"] = position.get("cleanup_error")
-        for strand in position.get("strands", {}).values():
+        strands = position.get("strands", {})
+        if (frames := strands.get(ids.MAIN, {}).get("frames")) and "base" in (top := frames[-1]):
+            self.first_group.repair(top["base"], top["ticket"])
+        if undoing := strands.get(ids.COMPENSATING):
+            self.first_group.repair_compensation(undoing["base"], position["undoing"]["of"])
+        for strand in strands.values():
             self.strand(strand)
         for timer in position.get("timers", {}).values():
             self.transition_of(timer)
@@ -103,12 +123,14 @@ class _Converter:
             self.machine(machine)
 
     def part(self, key: str, text: str) -> str:
-        if not key.startswith(("strand:", "orphan:", "pile:undo")):
+        if key.startswith("strand:"):
+            self.strand(strand := loads(text))
+            return dumps(decode_strand(dumps(strand)))  # with its fields in their order
+        if not key.startswith(("orphan:", "pile:undo")):
             return text
         value: Json = loads(text)
-        convert = self.strand if key.startswith("strand:") else self.compensation
-        for each in value if isinstance(value, list) else [value]:
-            convert(each)
+        for owed in value if isinstance(value, list) else [value]:
+            self.compensation(owed)
         return dumps(value)
 
     def machine(self, machine: JsonObject) -> None:
@@ -135,6 +157,8 @@ class _Converter:
     def frame(self, frame: JsonObject) -> None:
         frame["step"] = self.steps[frame.pop("path")].id
         _rename(frame, **_FRAME_FIELDS)
+        if frame.get("deaths") or (frame.get("in_doubt") and "attempt" not in frame):
+            frame["was_lost"] = True
         _paged_lists(frame, "outputs", "waiting", "ids")
         for layer in filter(
             None, (frame.get("base"), *(it for _, it in frame.get("finished", ())))
@@ -148,5 +172,6 @@ class _Converter:
     def compensation(self, owed: JsonObject) -> None:
         owed["step"] = self.steps[owed.pop("path")].id
         _rename(owed, **{"from": "failed_at"})
+        self.first_group.repair_compensation(owed["base"], owed["of"])
         for layer in owed["base"]:
             _layer(layer)
