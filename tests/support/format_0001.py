@@ -14,13 +14,13 @@ ROWS = json.loads(Path(__file__).with_suffix(".json").read_text())
 COMPLETED, WAITING = ROWS["queuety_runs"]
 
 
-def create(engine):
+def create(engine, tables=ROWS):
     with engine.begin() as connection:
         if engine.name == "sqlite":
             connection.exec_driver_sql("PRAGMA journal_mode = WAL")
         for statement in versions.script(engine.name, None, "0001"):
             connection.exec_driver_sql(statement)
-        for name, rows in ROWS.items():
+        for name, rows in tables.items():
             add(connection, name, *rows)
 
 
