@@ -93,8 +93,7 @@ def _overtakes_timers(decider: Decider) -> bool:
     """Timers that only wait for the action to end don't keep an interrupt from being decided."""
     urgent = decider.machine.urgent
     only_waiting = all(each.source == "timer" and not decider.interrupts(each) for each in urgent)
-    # Version 0.1.0 refused such an event, and a replay of its history has to do the same.
-    return decider.acting and only_waiting and decider.run.services.may_record(entries.EventTaken)
+    return decider.acting and only_waiting and not decider.run.services.is_replay
 
 
 def _offer(run: Run, signal: Signal) -> bool:

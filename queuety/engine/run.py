@@ -53,6 +53,8 @@ class Source(PartSource, ValueSource, Protocol):
 class Services(Protocol):
     """What a run may ask about other runs, or have done to them, in its own transaction."""
 
+    is_replay: bool  # of a history from version 0.1.0, which did a few things in another order
+
     def start(
         self, parent: Run, name: str, payload: Json, key: str | None, watcher: Watcher | None
     ) -> str:

@@ -44,8 +44,7 @@ class Signals(States):
         """Requeue a signal whose decision was broken off. It goes first when the run goes on."""
         if signal.source == "timer":
             signal.at = 0  # so that no older held event gets ahead of it
-        # Version 0.1.0 let an action's end overtake it, and a replay of its history must as well.
-        signal.has_turn = self.run.services.may_record(entries.DecisionRepeated)
+        signal.has_turn = not self.run.services.is_replay
         self.machine.urgent.insert(0, signal)
 
     def put_in_inbox(self, event: Signal) -> None:

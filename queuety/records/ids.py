@@ -5,6 +5,7 @@ the ticket of its group and its own index: `main/7.2` is the third branch of the
 entry 7 began, and `main/7#2` is the third item of such a `for_each`.
 """
 
+import re
 from typing import NamedTuple
 
 MAIN = "main"  # a workflow's steps, or the action of a machine's state
@@ -45,6 +46,11 @@ def parent_of(strand: str) -> str:
 
 def index_of(strand: str) -> int:
     return int(strand[max(strand.rfind("."), strand.rfind(ITEM)) + 1 :])
+
+
+def written_order(strand: str) -> list[tuple[int, str]]:
+    """A sort key that puts a strand's descendants before its later siblings."""
+    return [(len(part), part) for part in re.split(f"[/.{ITEM}]", strand)]
 
 
 def membership(strand: str) -> Membership:

@@ -31,6 +31,8 @@ class KeyTaken(Exception):
 
 
 class Services(Reader):
+    is_replay = False
+
     def __init__(self, transaction: Transaction) -> None:
         super().__init__(transaction)
         self.runs: dict[str, Run] = {}  # those that this turn has locked or created

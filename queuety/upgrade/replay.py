@@ -128,6 +128,8 @@ class _Unwritten:
 class _RecordedServices:
     """Stands in for the engine's services. It does nothing, and answers as the timeline says."""
 
+    is_replay = True
+
     def __init__(self, history: OldHistory) -> None:
         self._upcoming = history.upcoming
 

@@ -504,3 +504,27 @@ def test_retry_goes_back_from_a_frozen_catch_whose_call_was_cancelled(lab):
     lab.mend()
     run.retry()
     assert (run.status, run.state) == ("completed", {"a": "a", "b": "b"})
+
+
+def test_resume_goes_on_with_nested_branches_in_the_order_in_which_they_are_written(lab):
+    lab.apply("""
+        workflow: w
+        steps:
+          - parallel:
+              - parallel:
+                  - {name: a, workflow: child}
+                  - {depends_on: [a], set: {log: [first]}}
+              - parallel:
+                  - {name: b, workflow: child}
+                  - {depends_on: [b], set: {log: [second]}}
+              - steps: [workflow: child, set: {log: [third]}]
+        ---
+        {workflow: child, steps: [delay: 1m]}
+    """)
+    run = lab.start("w")
+    run.pause()
+    lab.advance(60)
+    run.resume()
+    assert (run.status, run.state) == ("completed", {"log": ["third"]})
+    outputs = [entry.get("output") for entry in run.entries("step_completed")]
+    assert [it["log"] for it in outputs if it] == [["first"], ["second"], ["third"]]
