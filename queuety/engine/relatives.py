@@ -27,7 +27,8 @@ def tell_watchers(run: Run) -> None:
     position = run.position
     is_busy = position.has_cancelled_calls or position.children_stopping
     if watchers := position.watchers:
-        for watcher in convert(list(watchers.read(run.parts)), list[Watcher]):
+        # A step asks again each time that its run is retried, and is told only once.
+        for watcher in dict.fromkeys(convert(list(watchers.read(run.parts)), list[Watcher])):
             is_awaited = position.origin.awaited and watcher.run == position.origin.parent_id
             if is_busy and is_awaited and position.ending == "completed":
                 position.suspension = Suspension(watcher=watcher)

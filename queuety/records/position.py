@@ -60,7 +60,7 @@ class Timer(Struct, omit_defaults=True):
     transition: str | None = None  # for `after`, its stable id
 
 
-class Watcher(Struct):
+class Watcher(Struct, frozen=True):
     """A frame of another run that waits for this one."""
 
     run: str

@@ -300,3 +300,14 @@ def test_no_new_child_starts_while_the_old_ones_compensation_fails_whoever_retri
     run.retry()
     assert [each.status for each in run.children] == ["cancelled", "waiting"]
     assert child.compensation == "completed"
+
+
+def test_a_child_reports_each_end_once_however_often_it_was_retried(lab):
+    run = lab.run("""
+        {workflow: w, steps: [workflow: child]}
+        ---
+        {workflow: child, steps: [{call: app:broken, with: {value: 7}}]}
+    """)
+    for _ in range(5):
+        run.retry()
+    assert (lab.notes, len(run.entries("run_ended"))) == ([7] * 6, 6)
