@@ -158,12 +158,14 @@ class Order:
         """Of the waits with one address, the nth newest in the timeline is so in the model too."""
         earlier = {each["id"]: each for each in self.timelines[run.id][: entry["id"]]}
         began = earlier[entry["of"]]
+        beginnings = [  # a retried wait that keeps its events begins anew in the model
+            earlier[each["of"]] if each["kind"] == "events_kept" else each
+            for each in reversed(earlier.values())
+        ]
         newer = [
             each
-            for each in earlier.values()
-            if each["id"] > began["id"]
-            and each["kind"] == began["kind"]
-            and address(each) == address(began)
+            for each in beginnings[: beginnings.index(began)]
+            if each["kind"] == began["kind"] and address(each) == address(began)
         ]
         waits = [wait for wait in run.waits if (wait.name, wait.scope.indexes) == address(began)]
         require(len(newer) < len(waits), f"{address(began)} has not begun")

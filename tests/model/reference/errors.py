@@ -12,6 +12,7 @@ class RetryLater(Exception):
 class Error(dict):
     """What expressions see as `error`."""
 
+    is_mended = False  # its step has since succeeded, with no retry of this run
     is_deliberate = False  # a `fail` step made it
 
 

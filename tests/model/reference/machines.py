@@ -45,6 +45,7 @@ class Machine(Run):
         self.states = self.definition["states"]
         self.current_state = self.definition.get("initial", next(iter(self.states)))
         self.pending = []  # events and fired timers, in order of arrival
+        self.refusal = None  # of the action's event, while `on_error` has yet to be decided
         self.write_count = 0
         self.timers = []  # of the current state
         self.entered = self.action = self.guard = self.interrupter = None
@@ -109,7 +110,7 @@ class Machine(Run):
         for timer in self.timers:
             timer.is_over = True
         self.pending = [each for each in self.pending if each not in self.timers]
-        self.current_state, self.entered = name, scope
+        self.current_state, self.entered, self.refusal = name, scope, None
         self.timers = self.set_timers(self.here, f"states.{name}.", times)
         self.action = Strand(scope, self.act)
 
@@ -133,15 +134,17 @@ class Machine(Run):
 
     def follow_action(self):
         action = self.action
-        error, runs_again = action.error, False
+        error, runs_again = self.refusal or (action.error, False)
         if not (error or self.named_event):
             yield from self.decide_or_fail(self.here.get("on_done"), self.root)
         elif not error and not (yield from self.decide_event(*self.named_event)):
-            error, runs_again = (
+            self.refusal = error, runs_again = (
                 StepError("EventRefused").at(self.current_state),
                 not self.could_pass or "on_error" in self.here,
             )
-        if error and (error := (yield from self.take_on_error(error))):
+        error = error and (yield from self.take_on_error(error))
+        self.refusal = None
+        if error:
             yield from self.root.strand.fail(error, action)
             self.action = Strand(self.entered, self.act) if runs_again else action
         elif self.action is action:

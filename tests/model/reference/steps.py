@@ -58,7 +58,7 @@ def is_caught(step, catch, strand):
             passed_on = Error(error)
             passed_on.is_deliberate = error.is_deliberate and caught.is_deliberate
             yield from strand.fail(passed_on, catch)
-            if error.is_deliberate:
+            if error.is_deliberate or (error.is_mended and is_sure_to_fail):
                 return False
         else:
             catch.was_revived = False

@@ -61,6 +61,7 @@ class Strand:
             yield
             if within and self.error:
                 within.advance()
+        error.is_mended = bool(self.error)
 
     def cancel(self):
         self.was_cancelled = True
