@@ -45,7 +45,7 @@ class Machine(Run):
         self.states = self.definition["states"]
         self.current_state = self.definition.get("initial", next(iter(self.states)))
         self.pending = []  # events and fired timers, in order of arrival
-        self.refusal = None  # of the action's event, while `on_error` has yet to be decided
+        self.failure = None  # of the action or its event, while `on_error` has yet to be decided
         self.write_count = 0
         self.timers = []  # of the current state
         self.entered = self.action = self.guard = self.interrupter = None
@@ -110,7 +110,7 @@ class Machine(Run):
         for timer in self.timers:
             timer.is_over = True
         self.pending = [each for each in self.pending if each not in self.timers]
-        self.current_state, self.entered, self.refusal = name, scope, None
+        self.current_state, self.entered, self.failure = name, scope, None
         self.timers = self.set_timers(self.here, f"states.{name}.", times)
         self.action = Strand(scope, self.act)
 
@@ -134,16 +134,17 @@ class Machine(Run):
 
     def follow_action(self):
         action = self.action
-        error, runs_again = self.refusal or (action.error, False)
+        error, runs_again = self.failure or (action.error, False)
         if not (error or self.named_event):
             yield from self.decide_or_fail(self.here.get("on_done"), self.root)
         elif not error and not (yield from self.decide_event(*self.named_event)):
-            self.refusal = error, runs_again = (
+            error, runs_again = (
                 StepError("EventRefused").at(self.current_state),
                 not self.could_pass or "on_error" in self.here,
             )
+        self.failure = error and (error, runs_again)
         error = error and (yield from self.take_on_error(error))
-        self.refusal = None
+        self.failure = None
         if error:
             yield from self.root.strand.fail(error, action)
             self.action = Strand(self.entered, self.act) if runs_again else action
@@ -171,9 +172,10 @@ class Machine(Run):
         for event in self.held:
             if self.is_deferred(event) or (is_acting and not self.interrupts(event)):
                 event.is_urgent = False
+        has_ended = self.failure or (self.action and (self.action.is_done or self.action.error))
         if not self.root.strand.is_active:
             yield
-        elif self.action and (self.action.is_done or self.action.error) and not self.interrupter:
+        elif has_ended and not self.interrupter:
             yield from self.follow_action()
         elif cause := self.interrupter or next(filter(self.is_ready, self.pending), None):
             self.interrupter = None
