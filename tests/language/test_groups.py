@@ -419,3 +419,18 @@ def test_retry_repeats_the_failed_branch_before_it_starts_a_held_one(lab):
     lab.advance(60)
     run.retry()
     assert run.state == {"last": "held"}
+
+
+def test_retry_repeats_failed_steps_in_written_order_however_deep_they_are(lab):
+    run = lab.run("""
+        workflow: w
+        x-early: &early {if: "now < '2027-03-01T12:01:00Z'", fail: too early}
+        steps:
+          - need: any
+            parallel:
+              - parallel: [steps: [*early, set: {winner: deep}]]
+              - steps: [*early, set: {winner: shallow}]
+    """)
+    lab.advance(60)
+    run.retry()
+    assert (run.status, run.state) == ("completed", {"winner": "deep"})
