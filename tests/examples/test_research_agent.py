@@ -11,3 +11,15 @@ def test_research_answers_the_session_which_streams_and_is_approved(project):
     answer = q.wait(session, timeout=30).output["answer"]
     assert answer.endswith("so it survives a restart. [timers]")
     assert len(list(q.stream(session))) == len(answer.split())
+
+
+def test_the_transcript_keeps_a_rejected_answer_too(project):
+    q = project("examples/research_agent")
+    session, turns = q.dispatch("research_session"), []
+    for question in ("What survives a restart?", "Is there a zebra?"):
+        q.send(session, "user_message", {"message": question})
+        q.work(drain=True)
+        turns.append({"question": question, "answer": q.status(session).state["answer"]})
+        q.send(session, "reject")
+    assert turns[0]["answer"] != turns[1]["answer"]
+    assert q.status(session).state["transcript"] == turns

@@ -63,7 +63,10 @@ class Maker:
             "guard": (0.3, "app:guard"),
             "save_as": (0.3, self.pick(*KEYS)),
             "set": (0.3, {self.pick(*KEYS): self.value()}),
-            "steps": (0.2, [self.pick(self.set(0), self.unset(0), self.start(0), self.send(0))]),
+            "steps": (
+                0.2,
+                [self.pick(self.set, self.append, self.unset, self.start, self.send)(0)],
+            ),
             "interrupt": (0.3, self.chance(0.7)),
         }
         return {key: value for key, (odds, value) in options.items() if self.chance(odds)}
@@ -90,6 +93,9 @@ class Maker:
 
     def set(self, depth):
         return {"set": {self.pick(*KEYS): self.value()}}
+
+    def append(self, depth):
+        return {"append": {self.pick("log", "log", *KEYS): self.value()}}
 
     def unset(self, depth):
         return {"unset": [self.pick(*KEYS)]}
@@ -166,6 +172,7 @@ class Maker:
 _KINDS = {
     Maker.call: (10, False),
     Maker.set: (3, False),
+    Maker.append: (2, False),
     Maker.unset: (1, False),
     Maker.delay: (1, False),
     Maker.wait_for: (1.5, False),

@@ -36,7 +36,11 @@ states:
       research_failed: awaiting_user
   answering:
     action: research_handlers:write_answer
-    on_done: awaiting_review
+    on_done:
+      to: awaiting_review
+      steps:
+        - append:
+            transcript: {question: "{{ state.question }}", answer: "{{ state.answer }}"}
   awaiting_review:
     on:
       approve: {to: completed, if: event_payload.approved}
