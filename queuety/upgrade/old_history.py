@@ -8,7 +8,8 @@ from queuety.engine.frame import Failure
 from queuety.engine.run import Run
 from queuety.records import entries, ids
 from queuety.records.entries import Entry
-from queuety.records.inputs import Forked, Rewound, Succeeded
+from queuety.records.inputs import Forked, Restored, Retry, Rewound, Succeeded
+from queuety.values import JsonObject
 
 
 class OldHistory:
@@ -32,8 +33,9 @@ class OldHistory:
         kept = []
         while entry := self.timeline.get(last):
             kept.append(entry)
-            is_restored = isinstance(entry, Rewound | Forked)
-            last = min(entry.last_kept, last - 1) if is_restored else last - 1  # type: ignore[attr-defined]
+            last -= 1
+            if isinstance(entry, Rewound | Forked):
+                last = min(entry.last_kept, last)
         return kept[::-1]
 
     def upcoming(self, distance: int = 1) -> Entry | None:
@@ -61,6 +63,27 @@ class OldHistory:
         if not (isinstance(entry, entries.StepFailed) and self.is_about(entry, step)):
             return None
         return Failure(entry.error["type"], entry.error["message"], entry.error.get("step"))
+
+    def error_ahead(self) -> JsonObject | None:
+        """The error that the run ends with next, unless that is of a step which has yet to fail."""
+        of_steps = []
+        for id in range(self.run.seq + 1, len(self.timeline) + 1):
+            match entry := self.timeline[id]:
+                case entries.StepFailed():
+                    of_steps.append(entry.error)
+                case entries.Ended():
+                    return None if entry.error in of_steps else entry.error
+                case Restored():
+                    break
+        return None
+
+    def is_final_course(self) -> bool:
+        """Whether the run's present follows from here, with no retry or rewind to end it anew."""
+        seq, in_force = self.run.seq, self.leading_to(len(self.timeline))
+        ahead = [entry for entry in in_force if entry.id >= seq]
+        is_unbroken = [entry.id for entry in ahead[:2]] in ([seq], [seq, seq + 1])
+        is_retried = any(isinstance(entry, Retry) for entry in ahead[1:])
+        return is_unbroken and not is_retried and not isinstance(self.upcoming(), Restored)
 
     @property
     def ticket(self) -> int:

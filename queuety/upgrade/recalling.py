@@ -62,12 +62,10 @@ def recall_values(definition: Definition, history: OldHistory, output: Json) -> 
 
 
 def _output(history: OldHistory, last_output: Json, scope: Scope) -> Json:
-    ended = history.upcoming()
-    error = (isinstance(ended, entries.RunFailed) and ended.error) or {}
+    error = history.error_ahead() or {}
     if (error.get("step"), error.get("type")) == ("output", ExpressionError.__name__):
         raise ExpressionError(error["message"])
-    in_force = history.leading_to(len(history.timeline))
-    return last_output if ended is None or any(it is ended for it in in_force) else UNSET
+    return last_output if history.is_final_course() else UNSET
 
 
 # Steps

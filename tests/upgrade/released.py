@@ -47,6 +47,9 @@ def check_ends(q, calls, copies):
         if run in CANCELLED and "cancel_requested" not in before:
             assert (found["status"], found["state"]["tag"]) == ("completed", TAGS[run])
             continue
+        if run == RUNS["output_failed"] and "retried" not in before:
+            assert (found["status"], found["error"]["step"]) == ("failed", "output"), entry
+            continue
         if run == RUNS["settling"] and copy != run:  # no worker died with the copy's task
             expected = expected | {"compensation": None}
         if run == RUNS["in_action"]:  # a rewind keeps its held notes, which then come sooner

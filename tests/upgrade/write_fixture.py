@@ -44,6 +44,7 @@ PLAIN = """
     chain quick backoff buried delay events match timeout parent awaits loops loops_unsaved switch
     graph race items items_failed items_matched catch rethrow saga saga_failed on_failure finally
     deadline many_owed lookalike rated sums summing ticket guarded timed fragile large
+    output_failed
 """
 BATCHES = ("batch", "batch_nested", "batch_machine", "batch_saga")
 
@@ -125,6 +126,7 @@ def stop_runs_everywhere(q, db):
     send("deferred", "more", event_key="once")
     with suppress(EventRefused):
         send("deferred", "go", expect_state="review")
+    q.retry(runs["output_failed"])  # its `finally` has written what its output reads
     q.pause(runs["paused"])
     q.cancel(runs["cancelled"])
     q.rewind(runs["rewound"], 3)

@@ -161,6 +161,11 @@ steps: [{call: "old_app:work"}]
 finally: [{call: "old_app:work", queue: slow, with: {what: close, seen: "{{ run.status }}"}}]
 output: {result: "{{ state.work }}"}
 ---
+workflow: output_failed
+steps: [{call: "old_app:work"}]
+finally: [{call: "old_app:work", with: {what: close}}]
+output: {result: "{{ state.close }}"}
+---
 workflow: deadline
 deadline: 1h
 steps: [{wait_for: never}]
