@@ -99,3 +99,10 @@ def test_an_export_imports_before_and_after_its_run_has_moved(upgraded, calls):
         rewound = q.status(copy).last_entry + 1
         q.rewind(copy, entry)
         assert q.state_at(copy, rewound) == SHOWN[run]["states"][entry - 1]
+
+
+def test_a_fork_made_at_the_start_of_a_step_rewinds_to_there(upgraded):
+    q, run = upgraded, RUNS["chain"]
+    assert SHOWN[run]["timeline"][3]["step"] == "set"
+    copy = q.fork(run, 4)
+    assert q.rewind(copy, 4).state == {"tag": "chain", "draft": "chain!"}
