@@ -46,7 +46,7 @@ def rearm(run: Run, retrying: bool = False, watch_again: bool = True) -> None:
         if strand.frames and not strand.pending and run.find_strand(strand.id) is strand:
             _rearm_strand(run, strand, retrying, watch_again)
     run.retrying = False
-    if not (retrying or run.services.is_replay):
+    if not run.services.is_replay:
         position.runnable.sort(key=ids.written_order, reverse=True)
 
 

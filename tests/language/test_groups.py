@@ -434,3 +434,18 @@ def test_retry_repeats_failed_steps_in_written_order_however_deep_they_are(lab):
     lab.advance(60)
     run.retry()
     assert (run.status, run.state) == ("completed", {"winner": "deep"})
+
+
+def test_the_groups_that_retried_branches_reach_start_in_written_order(lab):
+    run = lab.run("""
+        workflow: w
+        x-early: &early {if: "now < '2027-03-01T12:01:00Z'", fail: too early}
+        steps:
+          - need: any
+            parallel:
+              - steps: [*early, parallel: [set: {winner: first}]]
+              - steps: [*early, parallel: [set: {winner: second}]]
+    """)
+    lab.advance(60)
+    run.retry()
+    assert (run.status, run.state) == ("completed", {"winner": "first"})

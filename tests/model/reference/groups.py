@@ -75,25 +75,28 @@ class Group:
             else:  # the run was retried
                 self.failed.remove(index)
                 self.waiting = sorted([*self.waiting, index])
-        self.start_while(self.next_to_retry)
-        for index in sorted(self.live):
+        retried = [index for index in self.waiting if index in self.strands]
+        for index in sorted(self.live + retried):
             if self.has_enough or (self.is_hopeless and not self.scope.strand.is_stopped):
                 return
-            self.advance_one(index)
-        self.start_while(self.next_to_start)
-
-    def next_to_retry(self):
-        has_room = len(self.live) < self.step.get("concurrency", self.count)
-        return next((index for index in self.waiting if index in self.strands and has_room), None)
-
-    def start_while(self, pick):
-        while self.scope.strand.is_active and not (self.has_enough or self.is_hopeless):
-            if (index := pick()) is None:
+            if index in self.live:
+                self.advance_one(index)
+            elif self.may_start and len(self.live) < self.step.get("concurrency", self.count):
+                self.start_one(index)
+        while self.may_start and not self.scope.run.is_reviving:
+            if (index := self.next_to_start()) is None:
                 return
-            self.waiting.remove(index)
-            self.live.append(index)
-            self.strands[index] = self.strands.get(index) or self.start(index)
-            self.advance_one(index)
+            self.start_one(index)
+
+    @property
+    def may_start(self):
+        return self.scope.strand.is_active and not (self.has_enough or self.is_hopeless)
+
+    def start_one(self, index):
+        self.waiting.remove(index)
+        self.live.append(index)
+        self.strands[index] = self.strands.get(index) or self.start(index)
+        self.advance_one(index)
 
     def advance_one(self, index):
         strand = self.strands[index]

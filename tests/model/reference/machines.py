@@ -173,7 +173,7 @@ class Machine(Run):
             if self.is_deferred(event) or (is_acting and not self.interrupts(event)):
                 event.is_urgent = False
         has_ended = self.failure or (self.action and (self.action.is_done or self.action.error))
-        if not self.root.strand.is_active:
+        if not self.root.strand.is_active or self.is_reviving:
             yield
         elif has_ended and not self.interrupter:
             yield from self.follow_action()

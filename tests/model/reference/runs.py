@@ -33,6 +33,9 @@ class Run:
             None
         )
         self.has_ended = self.took_effect = self.is_abandoned = False
+        self.is_reviving = (
+            False  # on `retry`, steps in progress go on before any that was held back
+        )
         self.success_watchers = []  # waits that were frozen when they heard of its failure
         self.paused_by = set()  # None for the user, and the id of a parent that has suspended it
 
@@ -104,6 +107,9 @@ class Run:
         if self.ending:
             self.main.advance()  # keeps results that come late
         self.life.advance()
+        if self.is_reviving:
+            self.is_reviving = False
+            self.life.advance()
         self.steer_children()
         for run, message in self.outbox:
             run.inbox.append(message)
@@ -327,7 +333,7 @@ class Run:
     def on_retry(self, message):
         if not (self.can_retry or (self.is_restartable and message.sender)):
             return REFUSED
-        self.has_ended = False
+        self.has_ended, self.is_reviving = False, True
         if self.cleanup.failed_compensations:
             self.life = Strand(self.scope, self.end_after, self.cleanup.compensate_again())
             return None

@@ -113,7 +113,8 @@ class Scope:
         return expressions.moment(self.render(when), self.run.world.now)
 
     def until_active(self):
-        return until(lambda: self.strand.is_active)
+        if not self.strand.is_active:
+            yield from until(lambda: self.strand.is_active and not self.run.is_reviving)
 
     def retrying(self, name, work, *arguments):
         """An error in the work fails the strand, and `retry` does the work again."""
