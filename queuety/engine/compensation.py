@@ -55,7 +55,7 @@ def start_next(run: Run) -> bool:
         take_back_failures(run, strand.id)
         rearm(run, retrying=True)
         return True
-    # It kept no frames if it failed between two of its steps, or under format 0001.
+    # A compensation that failed between two steps, or under format 0001, kept only an index.
     if owed.failed_at:
         strand.frames.append(StepsFrame(step.compensate.id, index=owed.failed_at))
         strand.pending = step.compensate.steps[owed.failed_at].id

@@ -51,7 +51,7 @@ def drive(
     run.now, run.services, seq = now, services, run.seq
     most = seq + ENTRIES_PER_INPUT
     limit = most if until is None else min(until, most)
-    # These re-arm many strands, and stopping halfway would change the order of what follows.
+    # A command or a restore re-arms many strands. Stopping halfway would change their order.
     run.entry_limit = most if isinstance(happening, Command | Restored) else limit
     if type(happening) is Woke and happening.strand == WHOLE_RUN:
         _timer_fired(run, happening)
@@ -184,7 +184,7 @@ def _decide_next(run: Run, machine: MachinePosition) -> bool:
 
 
 def _release_events(run: Run) -> None:
-    """Offer again the events that had to wait for an older timer, while some are taken."""
+    """Offer again the events that had waited for an older timer, until no more are taken."""
     while run.position.offer_again and not run.position.paused and run.seq < run.entry_limit:
         seq, held = run.seq, inbox.count_held(run)
         events.offer_held(run)

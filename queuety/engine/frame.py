@@ -18,7 +18,7 @@ else:
     Strand = position.Strand  # calling a subscripted class would be slower
 
 SKIPPED: Any = object()  # stands for the output of a step whose `if` did not hold
-# The error of a call or a child that a `catch` has cancelled. With an error, `retry` revives it.
+# A call or a child that a `catch` cancels is buried with this error, so that `retry` revives it.
 CANCELLED: JsonObject = {"type": "Cancelled", "message": "a catch took over", "step": None}
 
 
@@ -48,7 +48,7 @@ Move: TypeAlias = Step | Done | None  # enter that step, finish, or wait
 class Frame(frames.Frame):
     """What a kind of step does. The interpreter adds `if`, `save_as`, `catch` and `compensate`."""
 
-    holds_steps: ClassVar[bool] = False  # they write to the state, so its output isn't merged
+    holds_steps: ClassVar[bool] = False  # inner steps write the state, so no output is merged
     raises_events: ClassVar[bool] = False  # the key `_event` in its output moves a machine
 
     def enter(self, run: Run, strand: Strand, step: Any) -> Move:

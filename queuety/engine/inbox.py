@@ -17,7 +17,7 @@ MAX_HELD_EVENTS = 100_000
 
 
 def hold(run: Run, signal: Signal) -> None:
-    """Put an event in the inbox, in its order of arrival. A former interrupt may not be last."""
+    """Put an event in the inbox, in order of arrival, even if later ones are already there."""
     held = run.position.inbox = run.position.inbox or PagedList("inbox")
     later = []
     while signal.entry < run.seq and (newest := held.take(run.parts, newest=True)):

@@ -131,7 +131,7 @@ def _enter(run: Run, strand: Strand, step: Step) -> Move | Returned:
 
 def _complete(run: Run, strand: Strand, done: Done) -> Returned:
     frame, output = strand.frames[-1], done.output
-    step, frame.names = run.steps[frame.step], None  # its `compensate` doesn't see its names
+    step, frame.names = run.steps[frame.step], None  # `compensate` must not see `iteration`
     if frame.ticket:
         try:
             output = _keep_output(run, strand, frame, step, done)

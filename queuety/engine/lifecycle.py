@@ -90,7 +90,7 @@ def settled(run: Run) -> None:
     compensates = bool(position.undo) and compensation.is_allowed(run)
     has_suspended = compensates and any(frame.suspended for _, frame in relatives.children(run))
     if has_suspended and run.services.may_record(entries.ChildrenCancelled):
-        # A step succeeded late and must be undone, which rules out the retry that children await.
+        # A late success must be compensated, so no retry will resume the suspended children.
         run.record(entries.ChildrenCancelled())
         relatives.stop_children(run, awaited=True)
         return

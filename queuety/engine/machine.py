@@ -89,7 +89,7 @@ class Decider(Signals):
             lifecycle.end(self.run, "failed", signal.error, permanent=permanent)
 
     def _break_off(self, signal: Signal, error: JsonObject, permanent: bool) -> None:
-        """Deciding went wrong. A sender is told; with nobody to tell, the machine fails."""
+        """Deciding raised an error. That refuses an event, and otherwise fails the run."""
         if signal.source in ("event", "action"):
             return self._turn_down(signal, f"{error['type']}: {error['message']}", not permanent)
         if signal.source == "error":

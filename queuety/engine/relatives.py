@@ -1,4 +1,4 @@
-"""What an ending run owes to others: news to those who watch it, and orders to its children."""
+"""Messages to other runs: a run's end for those that wait for it, and commands for its children."""
 
 from msgspec import convert, to_builtins
 
@@ -38,7 +38,7 @@ def tell_watchers(run: Run) -> None:
 
 
 def answer_if_void(run: Run, order: Cancel | Suspend) -> None:
-    """Answer a parent at once if its order changes nothing, since it waits for an answer."""
+    """Answer a parent at once if its command changes nothing, since it waits for an answer."""
     is_void = run.position.phase == "ended" or order.by != run.position.origin.parent_id
     if order.watcher and is_void:
         (_tell if isinstance(order, Cancel) else answer_suspend)(run, order.watcher)

@@ -25,7 +25,7 @@ def restored_run(
     """
     position = decode_position(snapshot.position)
     position.origin.id = run_id
-    position.next_checkpoint = 0  # the pages before its next one lead to another position
+    position.next_checkpoint = 0  # earlier pages no longer lead here, so checkpoint at once
     run = Run(definition, position, snapshot.entry, source)
     run.unfinished = decode_unfinished(snapshot.unfinished)
     if snapshot.entry > entry:
@@ -46,7 +46,7 @@ def _take_back_calls(run: Run, entry: int) -> None:
 
 def resume(run: Run, restored: Rewound | Forked) -> None:
     position, unfinished, run.unfinished = run.position, run.unfinished, None
-    # Its watchers and its parent's orders are not part of its past. A rewind repeats today's.
+    # Watchers and suspensions aren't restored. `Rewind` applies the present ones afterwards.
     position.origin, position.watchers, position.suspension = restored.origin, None, None
     if restored.last_kept + 1 < restored.id:
         position.undone = [*position.undone, (restored.last_kept + 1, restored.id - 1)]
@@ -64,7 +64,7 @@ def resume(run: Run, restored: Rewound | Forked) -> None:
 
 
 class Rewind:
-    """What a run takes along from its present, as it goes back."""
+    """What survives a rewind: held events, watchers, and a suspension by the parent."""
 
     def __init__(self, present: Run) -> None:
         position = present.position

@@ -39,7 +39,7 @@ def rearm(run: Run, retrying: bool = False, watch_again: bool = True) -> None:
     strands = [strand for strand in run.strands_under("") if not run.is_frozen(strand.id)]
     if not run.services.is_replay:
         strands.sort(key=lambda strand: ids.written_order(strand.id))
-    runnable = set(position.runnable)  # it may have failed items, which are about to be retried
+    runnable = set(position.runnable)  # kept, since failed items wait there for their retry
     position.runnable = [it.id for it in reversed(strands) if it.pending or it.id in runnable]
     run.retrying = retrying
     for strand in strands:

@@ -61,7 +61,7 @@ class Signals(States):
             return None
         interrupts = [each for each in urgent if self.interrupts(each) and not self._is_early(each)]
         if self.interrupts(deciding):
-            # It yields only to a later one, or two guards would displace each other for ever.
+            # An interrupt yields only to a later one, or two could displace each other for ever.
             interrupts = [each for each in interrupts if each.at > deciding.at]
         if not interrupts:
             return None
@@ -72,7 +72,7 @@ class Signals(States):
         abandon(run, GUARD)
         self.machine.deciding = None
         urgent.remove(interrupts[0])
-        # It goes back behind what is older. The end of an action, whose `at` is 0, is the oldest.
+        # The signal that yielded is queued by time. An action's end has `at` 0, so it stays first.
         later = (index for index, each in enumerate(urgent) if each.at >= deciding.at)
         urgent.insert(next(later, len(urgent)) if keeps_order else len(urgent), deciding)
         return interrupts[0]

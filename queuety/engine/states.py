@@ -123,7 +123,7 @@ class States:
         return self._queue_end_of_action(signal)
 
     def _queue_end_of_action(self, end: Signal) -> None:
-        """It is decided before all else, except a decision that had already begun."""
+        """The end of an action is decided first, unless another decision had already begun."""
         urgent = self.machine.urgent
         urgent.insert(1 if urgent and urgent[0].has_turn else 0, end)
 

@@ -34,7 +34,7 @@ def withdraw(run: Run, ticket: int) -> None:
 
 
 def keep_provisional(run: Run, strand: Strand, step: Step, ticket: int) -> None:
-    """The step is cancelled, but may yet turn out to have had its effect."""
+    """Keep a cancelled step's compensation aside, in case a late result shows that it ran."""
     if owed := describe(run, strand, step, ticket):
         run.parts.put(_provisional_key(ticket), to_builtins(owed))
 

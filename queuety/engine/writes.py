@@ -54,7 +54,7 @@ def _as_delta(run: Run, strand: Strand | None, writes: JsonObject) -> Delta:
         elif len(text := encode(value)) >= LARGE:
             old = _look_up_or(deltas, key, None)
             if type(old) is Ref and old.size <= len(text):
-                run.load_value(old)  # in memory, it can be found to be the start of the new value
+                run.load_value(old)  # so that `store` can see if the new value only extends it
             large[key] = run.values.store(value, text)
     return Delta(writes | dict.fromkeys(large), large=large)
 
@@ -77,7 +77,7 @@ def _apply(run: Run, strand: Strand | None, delta: Delta, inline_bytes: int) -> 
     if (machine := run.position.machine) and machine.deciding and layer is shared:
         machine.written_at = run.seq
     if layer is shared and not layer.segments:
-        layer.dropped = ()  # nothing lies below it
+        layer.dropped = ()  # no lower layer is left that could still hold a removed key
     layer.size += inline_bytes
     if layer.size > INLINE_BYTES:
         run.position.segments += 1

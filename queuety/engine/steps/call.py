@@ -190,7 +190,7 @@ class CallFrame(frames.Call, Frame, tag="call"):
 
 
 def carry_out(run: Run, result: Succeeded) -> None:
-    """What the handler asked of other runs, now that its result is accepted."""
+    """Start the runs and send the events that the handler asked for through `ctx`."""
     for effect in result.effects:
         if isinstance(effect, Dispatch):
             run.services.start_prepared(run, effect)

@@ -11,7 +11,8 @@ from queuety.records.inputs import Abandon, Cancel, Resume, Retry, RunEnded, Sus
 from queuety.records.position import Watcher
 from queuety.values import JsonObject, loads
 
-# A part for each child that no step waits for any more, until none of its handlers executes.
+# A child is dismissed when no step waits for it any more. A part with this prefix stands for it
+# until none of its handlers executes.
 _DISMISSED = "dismissed:"
 
 
@@ -134,7 +135,7 @@ class ChildFrame(frames.Child, WatchingFrame, tag="workflow"):
 
 
 def take_note(run: Run, end: RunEnded) -> None:
-    """What a child's end leaves for its parent to report, or to wait for before cleaning up."""
+    """Keep the error of an ended child's compensation, and wait for its last handlers."""
     if error := end.undo_error:
         message = f"a compensation of the child run {end.run} failed: {error['message']}"
         run.position.cleanup_error = {**error, "message": message}

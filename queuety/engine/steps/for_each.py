@@ -1,4 +1,4 @@
-"""`for_each`: a strand for each item, spawned in windows."""
+"""`for_each`: a strand for each item. A long list is started over several turns."""
 
 from __future__ import annotations
 

@@ -18,7 +18,7 @@ from queuety.records.paged_list import PagedList
 from queuety.records.position import Watcher
 from queuety.values import JsonObject
 
-_SHOWN = 20  # of the runs that a step awaits
+_SHOWN = 20  # `status` lists at most this many of the runs that a step awaits
 
 
 class StartFrame(Frame, tag="start"):
