@@ -29,6 +29,7 @@ class Group:
         self.waiting = list(range(count))
         self.strands, self.live, self.failed, self.finished = {}, [], [], []
         self.outputs, self.last_to_end = {}, None
+        self.admitted = set()  # waiting items that have been given room under `concurrency`
 
     def result(self):
         if self.is_too_much:
@@ -81,7 +82,7 @@ class Group:
                 return
             if index in self.live:
                 self.advance_one(index)
-            elif self.may_start and len(self.live) < self.step.get("concurrency", self.count):
+            elif self.may_start and self.room > 0:
                 self.start_one(index)
         while self.may_start and not self.scope.run.is_reviving:
             if (index := self.next_to_start()) is None:
@@ -92,8 +93,13 @@ class Group:
     def may_start(self):
         return self.scope.strand.is_active and not (self.has_enough or self.is_hopeless)
 
+    @property
+    def room(self):
+        return self.step.get("concurrency", self.count) - len(self.live) - len(self.admitted)
+
     def start_one(self, index):
         self.waiting.remove(index)
+        self.admitted.discard(index)
         self.live.append(index)
         self.strands[index] = self.strands.get(index) or self.start(index)
         self.advance_one(index)
@@ -163,13 +169,16 @@ class Items(Group):
         return is_too_long or is_sure_to_pass_a_limit(run, self.step["steps"], times)
 
     def next_to_start(self):
-        room = self.step.get("concurrency", self.count)
-        if not self.waiting or len(self.live) >= room:
-            return None
-        if room >= self.count or self.waiting[0] in self.strands:
-            return self.waiting[0]
-        first_step = name_of(self.step["steps"][0])
-        return self.scope.run.world.order.first_item(self.scope, first_step, self.waiting[:room])
+        if self.step.get("concurrency", self.count) >= self.count:
+            return next(iter(self.waiting), None)
+        self.admitted.update(
+            [each for each in self.waiting if each not in self.admitted][: self.room]
+        )
+        admitted = sorted(self.admitted)
+        if retried := [index for index in admitted if index in self.strands]:
+            return retried[0]
+        order, first_step = self.scope.run.world.order, name_of(self.step["steps"][0])
+        return order.first_item(self.scope, first_step, admitted) if admitted else None
 
     def is_doomed(self, index):
         return False
