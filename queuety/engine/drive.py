@@ -6,7 +6,7 @@ from queuety.engine.delivery import deliver
 from queuety.engine.frame import Failure, Strand, error_of
 from queuety.engine.interpreter import revive_top, walk
 from queuety.engine.machine import Decider
-from queuety.engine.resuming import rearm
+from queuety.engine.resuming import is_readmitted, rearm, revive_item
 from queuety.engine.run import Run, Services
 from queuety.engine.steps.groups import abandon
 from queuety.engine.writes import write
@@ -169,6 +169,8 @@ def _advance(run: Run) -> None:
                 walk(run, strand, run.steps[path])
             elif strand and strand.frames and strand.frames[-1].buried and not strand.lost:
                 revive_top(run, strand)
+            elif strand and is_readmitted(run, strand):
+                revive_item(run, strand)
         elif position.ending or position.paused:
             return
         elif position.body_done:

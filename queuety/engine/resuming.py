@@ -1,7 +1,7 @@
 """Sets frozen strands going again, after a pause, a failure or a rewind."""
 
 from queuety.engine.frame import Strand
-from queuety.engine.interpreter import call_top, revive_top
+from queuety.engine.interpreter import call_top, halt_group, revive_top
 from queuety.engine.run import Run
 from queuety.engine.steps import catch
 from queuety.engine.steps.child import ChildFrame
@@ -20,7 +20,9 @@ def take_back_failures(run: Run, prefix: str = "") -> None:
         elif strand.lost and (parent := run.parent_of(strand)):
             group = parent.frames[-1]
             assert isinstance(group, GroupFrame)
-            group.take_back(run.steps[group.step], strand)
+            group.take_back(run, run.steps[group.step], strand)
+            if strand.lost:  # an item that has to wait for room under `concurrency`
+                halt_group(run, strand)
             run.save(strand)
             run.save(parent)
 
@@ -36,18 +38,44 @@ def rearm(run: Run, retrying: bool = False, watch_again: bool = True) -> None:
     if not run.is_frozen(""):
         for ticket, timer in position.timers.items():
             run.set_timer("", ticket, timer.due)
-    strands = [strand for strand in run.strands_under("") if not run.is_frozen(strand.id)]
+    all_strands, runnable = run.strands_under(""), set(position.runnable)
+    strands = _unfrozen(run, all_strands)
+    # Failed items may be waiting in `runnable` for their retry, and must stay there.
+    position.runnable = [it.id for it in reversed(strands) if it.pending or it.id in runnable]
+    position.runnable += [it.id for it in all_strands if is_readmitted(run, it)]
+    _rearm_strands(run, strands, retrying, watch_again)
+    if not run.services.is_replay:
+        position.runnable.sort(key=ids.written_order, reverse=True)
+
+
+def is_readmitted(run: Run, strand: Strand) -> bool:
+    """Whether it is a halted item that has got room for its retry, and has yet to go on."""
+    parent = ids.parent_of(strand.id) if strand.halted and not strand.lost else None
+    return bool(parent and not run.is_frozen(parent))
+
+
+def revive_item(run: Run, item: Strand) -> None:
+    """Retry the failed group on an item that had to wait for room under `concurrency`."""
+    item.halted, run.rearmed = False, True
+    run.save(item)
+    strands = _unfrozen(run, [item, *run.strands_under(ids.descendant_prefix(item.id))])
+    run.position.runnable += [strand.id for strand in reversed(strands) if strand.pending]
+    _rearm_strands(run, strands, retrying=True, watch_again=True)
+
+
+def _unfrozen(run: Run, strands: list[Strand]) -> list[Strand]:
+    strands = [strand for strand in strands if not run.is_frozen(strand.id)]
     if not run.services.is_replay:
         strands.sort(key=lambda strand: ids.written_order(strand.id))
-    runnable = set(position.runnable)  # kept, since failed items wait there for their retry
-    position.runnable = [it.id for it in reversed(strands) if it.pending or it.id in runnable]
+    return strands
+
+
+def _rearm_strands(run: Run, strands: list[Strand], retrying: bool, watch_again: bool) -> None:
     run.retrying = retrying
     for strand in strands:
         if strand.frames and not strand.pending and run.find_strand(strand.id) is strand:
             _rearm_strand(run, strand, retrying, watch_again)
     run.retrying = False
-    if not run.services.is_replay:
-        position.runnable.sort(key=ids.written_order, reverse=True)
 
 
 def _rearm_strand(run: Run, strand: Strand, retrying: bool, watch_again: bool) -> None:

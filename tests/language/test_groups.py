@@ -449,3 +449,29 @@ def test_the_groups_that_retried_branches_reach_start_in_written_order(lab):
     lab.advance(60)
     run.retry()
     assert (run.status, run.state) == ("completed", {"winner": "first"})
+
+
+@pytest.mark.parametrize("pauses", [False, True], ids=["straight", "with a pause"])
+def test_retry_keeps_to_concurrency_where_items_failed_inside_a_group(lab, pauses):
+    run = lab.run("""
+        workflow: w
+        steps:
+          - for_each: [a, b, c]
+            concurrency: 1
+            need: 2
+            steps:
+              - parallel:
+                  - steps: [delay: 1m, {call: app:note, with: {value: "{{ item }} waited"}}]
+                  - {call: app:broken, with: {value: "{{ item }}"}}
+            save_as: outputs
+    """)
+    assert (run.status, run.notes) == ("failed", ["a", "b"])
+    lab.mend()
+    run.retry()
+    if pauses:
+        run.pause()
+        run.resume()
+    assert run.notes[2:] == ["a"]
+    lab.advance(60)
+    assert run.notes[3:] == ["a waited", "b", "b waited"]
+    assert run.state == {"outputs": [["a waited", "a"], ["b waited", "b"], None]}

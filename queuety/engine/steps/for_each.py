@@ -64,14 +64,16 @@ class ForEachFrame(frames.ForEach, GroupFrame, tag="for_each"):
             self.lost += 1
         return super().join(run, strand, step, child, output)
 
-    def take_back(self, step: ForEach, child: Strand) -> None:
+    def take_back(self, run: Run, step: ForEach, child: Strand) -> None:
         if child.id in self.to_retry:
             return
-        if step.concurrency and child.frames[-1].buried:
+        is_full = self.live + len(self.to_retry) >= (step.concurrency or self.total)
+        must_wait = child.frames[-1].buried or (is_full and not run.services.is_replay)
+        if step.concurrency and must_wait:
             self.unwinnable, self.lost = False, self.lost - 1
             self.to_retry.append(child.id)
         else:
-            super().take_back(step, child)
+            super().take_back(run, step, child)
 
     def wake(self, run: Run, strand: Strand, step: ForEach) -> Move:
         self._set_spawning(run, False)

@@ -115,7 +115,7 @@ class GroupFrame(frames.Group, BlockFrame):
         self.unwinnable = self.possible(step) < self.need
         return not self.unwinnable
 
-    def take_back(self, step: Any, child: Strand) -> None:
+    def take_back(self, run: Run, step: Any, child: Strand) -> None:
         """On `retry`, a child that had failed is in the race again."""
         self.unwinnable = False
         self.count_lost(child, -1)
