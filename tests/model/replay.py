@@ -90,7 +90,8 @@ class Replay:
             if wait := message.options.get("wait"):
                 if isinstance(wait, ChildWait) and wait.is_first_undo_error(message.payload):
                     raise Disagreement(f"{run.id} never heard of {message.payload}")
-                if not wait.is_active:
+                is_known = isinstance(wait, ChildWait) and wait.has_heard(message.payload)
+                if is_known or not wait.is_active:
                     continue
             if not (
                 run.has_ended
