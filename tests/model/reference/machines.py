@@ -140,10 +140,11 @@ class Machine(Run):
         elif not error and not (yield from self.decide_event(*self.named_event)):
             error, runs_again = (
                 StepError("EventRefused").at(self.current_state),
-                not self.could_pass or "on_error" in self.here,
+                not self.could_pass,
             )
         self.failure = error and (error, runs_again)
-        error = error and (yield from self.take_on_error(error))
+        first_error, error = error, error and (yield from self.take_on_error(error))
+        runs_again |= action.is_done and error is not first_error  # `on_error` itself has failed
         self.failure = None
         if error:
             yield from self.root.strand.fail(error, action)
