@@ -3,6 +3,7 @@
 import pytest
 
 from queuety import EventRefused
+from tests.language.lab import BODY_PLACES
 
 
 def test_each_value_is_one_item_computed_from_the_state_before_the_step(lab):
@@ -36,6 +37,20 @@ def test_a_list_starts_afresh_after_unset_and_goes_on_after_set(lab):
         - {call: app:note, with: {value: "{{ [state.a, state.b, state.copy] }}"}}
     """):
         assert run.notes == [[[run.n], [1, 2, 3], [1]]]
+
+
+def test_a_long_list_keeps_its_order_across_turns(lab):
+    for run in lab.everywhere(
+        """
+        - repeat:
+            - append: {log: "{{ state.n + iteration }}{{ '.' * 500 }}"}
+            - {if: iteration % 15 == 0, call: app:note, with: {value: "{{ state.log | length }}"}}
+          until: iteration == 39
+        - {call: app:note, with: {value: "{{ state.log }}"}}
+        """,
+        places=BODY_PLACES,
+    ):
+        assert run.notes == [1, 16, 31, [f"{run.n + i}{'.' * 500}" for i in range(40)]]
 
 
 @pytest.mark.parametrize("first", ["small", "x" * 20_000], ids=["small", "large"])

@@ -10,11 +10,15 @@ from tests.model import app
 from tests.model.generator import Generator
 from tests.model.replay import Replay
 from tests.model.story import Story
+from tests.model.time_travel import Trip
 
 # The seeds of an ordinary run. They have no races, so that a failure among them can be repeated.
 SHARE = 240
+TRIPS = 2  # rewinds and forks after each story
 # Lint can tell that some generated steps will fail, which is what they are for.
-SILENCED = "undefined-key, missing-argument, unknown-argument, unknown-event, over-limit"
+SILENCED = (
+    "undefined-key, missing-argument, unknown-argument, unknown-event, over-limit, wrong-type"
+)
 
 
 class Case:
@@ -42,28 +46,39 @@ class Case:
             self.traces = {
                 id: msgspec.to_builtins(way.client.trace(id)) for id in self.story.statuses
             }
+            self.calls, self.trips = list(app.calls), [Trip(self.story) for _ in range(TRIPS)]
+            for trip in self.trips:
+                with noting(trip):
+                    trip.record()
 
     def replay(self):
-        replay = Replay(self.definitions, self.way, self.story.observations, app.calls)
+        replay = Replay(self.definitions, self.way, self.story.observations, self.calls)
         with self.explained():
             for observation in self.story.observations:
                 replay.follow(observation)
             replay.compare_calls()
             for id, trace in self.traces.items():
                 replay.compare_trace(id, trace)
+            for trip in self.trips:
+                with noting(trip):
+                    trip.replay(self.definitions, self.calls)
 
     @contextmanager
     def explained(self):
         try:
             yield
         except Exception as error:
-            moves = [
-                f"{each.now - self.way.START:4.0f}s {each.move!s:.300}"
-                for each in self.story.observations
-                if each.move
-            ]
-            error.add_note("\n".join([self.text, *moves]))
+            error.add_note("\n".join([self.text, *self.story.moves()]))
             error.add_note(
                 f"Seed {self.seed}, with {self.way}. Run it alone with QUEUETY_MODEL_SEED={self.seed}."
             )
             raise
+
+
+@contextmanager
+def noting(trip):
+    try:
+        yield
+    except Exception as error:
+        error.add_note("\n".join([f"After: {trip}", *(trip.sequel.moves() if trip.sequel else [])]))
+        raise

@@ -2,7 +2,7 @@
 
 Every state has the same keys with the same types, so that most expressions succeed anywhere:
 integers `a` and `b`, a word `w`, a list `xs`, a mapping `m`, and a `tag` that no other run has.
-`t` comes and goes, `r1` and `r2` take any output, and `bulk` is large.
+`t` comes and goes, `r1` and `r2` take any output, `bulk` is large, and `log` is a list that grows.
 """
 
 import itertools
@@ -13,7 +13,10 @@ from tests.model.handlers import WORDS, path_of
 from tests.model.reference.syntax import listed, mappings_in
 
 EVENTS = ["go", "ping", "done"]
-THEMES = ["large", "failures", "children", "children", "events", "limits", "machines", "machines"]
+THEMES = [
+    *("large", "growth", "growth", "failures", "children", "children"),
+    *("events", "limits", "machines", "machines"),
+]
 DURATIONS = [2, "5s", "20s", "1m", "1m30s"]
 
 
@@ -40,6 +43,7 @@ class Generator:
         self.random, self.numbers = random, itertools.count(1)
         self.theme = self.pick(*THEMES)
         self.is_large = self.theme == "large" or self.chance(0.1)
+        self.grows = self.theme == "growth" or self.chance(0.25)
         self.definitions = {}
 
     def boost(self, *themes):
@@ -73,7 +77,23 @@ class Generator:
             "xs": self.some(number, 1, 3),
             "m": {"items": number(), "text": "{{ state.a }}"},
         }
-        return payload | self.maybe(0.6, "t", number) | self.maybe(self.is_large, "bulk", self.bulk)
+        return (
+            payload
+            | self.maybe(0.6, "t", number)
+            | self.maybe(self.is_large, "bulk", self.bulk)
+            | self.maybe(0.6 * self.grows, "log", lambda: self.some(self.log_item, 0, 5))
+        )
+
+    def log_item(self):
+        """A few of these take a list past 1 KB or 4 KB. Some look like a store's own references."""
+        number = next(self.numbers)
+        text = f"{number}." * self.pick(1, 100, 200, 700)
+        return self.pick(text, {"text": text}, [number, text], number, self.lookalike())
+
+    def lookalike(self):
+        key = self.pick("$stored", "$stored", "$ref")
+        target = self.pick("ab" * 16, "ab" * 16, 1, [1, "log"], {key: "ab" * 16})
+        return {key: target} | self.maybe(0.5, "size", lambda: 3000)
 
     def bulk(self):
         numbers = self.some(lambda: self.random.randrange(10**6), 100, 400)
@@ -84,7 +104,8 @@ class Generator:
 
     def event_payload(self):
         a = self.maybe(0.9, "a", lambda: self.random.randrange(100))
-        return a | {"note": f"note{next(self.numbers)}"}
+        note = {"note": f"note{next(self.numbers)}"}
+        return a | note | self.maybe(0.5 * self.grows, "extra", self.log_item)
 
     # Expressions
 
@@ -117,6 +138,7 @@ class Generator:
             "{{ state.xs | tojson | fromjson }}",
             "{{ state.r1 | default(null) }}",
             "{{ run.name }} {{ run.status }}",
+            *["{{ state.log | default([]) }}", self.lookalike()] * self.grows,
         )
 
     def writes(self, place):
@@ -129,6 +151,10 @@ class Generator:
         }
         if self.is_large:
             options["copy"] = "{{ state.bulk | default(0) }}"
+        if self.grows and self.chance(0.5):
+            item = f"({self.integer(place)}) ~ state.w * {self.pick(1, 100, 500)}"
+            longer = braces(f"(state.log | default([])) + [{item}]")
+            return {self.pick("log", "log", "log", "r2"): longer}
         return dict(self.random.sample(list(options.items()), self.pick(1, 2)))
 
     def when(self, place):
@@ -151,6 +177,7 @@ class Generator:
 
     def step(self, place):
         weights = {self.call: 10, self.set: 3, self.unset: 0.7, self.delay: 1}
+        weights[self.append] = 2 * self.boost("growth") if self.grows else 0.5
         weights[self.fail] = 0.5 * self.boost("failures")
         if not place.is_cleanup:
             weights |= {
@@ -208,6 +235,7 @@ class Generator:
                 handlers.configured: 1,
                 handlers.fragile: 0.3 * self.boost("failures") ** 2,
                 handlers.rewrite_bulk: 4 * self.is_large,
+                handlers.extend_log: 3 * self.boost("growth") * self.grows,
             }
         )
         step = {"call": path_of(handler)}
@@ -230,8 +258,17 @@ class Generator:
     def set(self, place):
         return {"set": self.writes(place)}
 
+    def append(self, place):
+        """`r1` may hold a list, something else or nothing."""
+        item = self.log_item() if self.grows and self.chance(0.7) else self.value(place)
+        return {
+            "append": {"log": item}
+            | self.maybe(0.3, "xs", lambda: braces(self.integer(place)))
+            | self.maybe(0.15, "r1", lambda: self.value(place))
+        }
+
     def unset(self, place):
-        return {"unset": self.random.sample(["t", "r1", "r2", "bulk"], 2)}
+        return {"unset": self.random.sample(["t", "r1", "r2", "bulk", "log"], 2)}
 
     def delay(self, place):
         return {"delay": self.when(place)}
@@ -405,7 +442,7 @@ class Generator:
             "max_for_each_items": 2,
             "max_cost_units": self.random.randint(2, 8),
             "max_started_workflows": 1,
-            "max_state_bytes": 150_000 if self.is_large else 220,
+            "max_state_bytes": 150_000 if self.is_large else 5000 if self.grows else 220,
         }
         if self.compensates:  # the language doesn't say what is compensated if a result won't fit
             del limits["max_state_bytes"]
@@ -531,7 +568,7 @@ class Generator:
             for event in self.events_of(name)[:1]
         ]
         start = [self.start(name, place, "first"), *sends]
-        return [*self.pick(start, [self.unset(place)]), self.set(place)]
+        return [*self.pick(start, [self.unset(place)], [self.append(place)]), self.set(place)]
 
     def project(self):
         """Each definition may start those before it. The last, `main`, is the one to dispatch."""

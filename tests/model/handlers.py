@@ -112,6 +112,14 @@ def rewrite_bulk(ctx, a, bulk=()):
     return {"bulk": [*bulk[1:], number] if isinstance(bulk, list) else f"{number}{bulk}"}
 
 
+def extend_log(ctx, a, log=()):
+    """Gives the list back longer, and now and then with an earlier item changed or dropped."""
+    number = risky(locals())
+    item = {"n": number, "text": word(number) * (1, 100, 500)[number % 3]}
+    kept = [log[1:], [*log[:-1], number], *[log] * 5][number % 7]
+    return {"log": [*kept, item]}
+
+
 def spawn(ctx, name, given, signal=None):
     arguments = dict(locals())
     run = ctx.dispatch(name, given)
@@ -161,7 +169,7 @@ def guard_by_with(payload, **rest):
 GUARDS = [guard_by_name, guard_by_state, guard_by_with]
 HANDLERS = [
     *(by_name, whole_state, in_scope, any_keys, scalar, needs_t, steady, rewrite_bulk),
-    *(fragile, spawn, name_event, fire_event, configured, *GUARDS),
+    *(extend_log, fragile, spawn, name_event, fire_event, configured, *GUARDS),
 ]
 
 

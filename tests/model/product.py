@@ -4,6 +4,7 @@ import threading
 from unittest import mock
 
 from queuety.handlers.loading import HandlerNotFound
+from queuety.history.timeline import Timeline
 from queuety.worker.settings import Settings
 
 
@@ -17,6 +18,12 @@ def clock_of(scenario):
 
 def database_of(scenario):
     return scenario.client.database.dialect.url.database
+
+
+def last_kept_entry(client, run, marker):
+    """The last entry of the past that a `rewound` or `forked` entry keeps. Users don't see it."""
+    [entry] = Timeline(client.database.peek, run).entries(range(marker, marker + 1))
+    return entry.last_kept
 
 
 def forget_handlers(client):

@@ -23,14 +23,19 @@ class Replay:
         self.way, self.order = way, Order(observations, calls)
         self.world = handlers.clock = World(definitions, handlers.BY_PATH, way.START, self.order)
 
-    def follow(self, observation):
+    def feed(self, observation):
+        """Give the model the move and the inputs. Returns the move's message, if it has one."""
         world, move = self.world, observation.move
         world.now = observation.now
         message = move and getattr(self, move.verb, self.steer)(move)
         self.order.give_inputs(world, observation)
         world.now = observation.now
-        if message:
-            self.compare_outcome(move, message)
+        return message
+
+    def follow(self, observation):
+        world = self.world
+        if message := self.feed(observation):
+            self.compare_outcome(observation.move, message)
         compare("the runs", sorted(self.order.statuses), sorted(world.runs))
         for run in reversed(world.runs.values()):
             if observation.is_at_rest:
@@ -104,11 +109,13 @@ class Replay:
             is_due = wait.due is not None and wait.due <= self.world.now
             if wait.is_active and (is_due or wait.is_queued):
                 raise Disagreement(f"{run.id} left {wait.name} undone")
-        if (
-            run.cleanup.is_settling
-            and not run.is_paused
-            and not any(wait.told for wait in run.children)
-        ):
+        # A child that had failed is going again while it cleans up after a cancel.
+        awaits_child = any(
+            wait.told and not (wait.ending and wait.child.has_ended)
+            for wait in run.waits
+            if isinstance(wait, ChildWait)
+        )
+        if run.cleanup.is_settling and not run.is_paused and not awaits_child:
             raise Disagreement(f"{run.id} does not clean up")
 
     def compare_status(self, run, status):

@@ -36,9 +36,13 @@ class Story:
         self.observations, self.statuses, self.payloads = [], {}, []
         self.moves_left = 24
 
+    def runs(self):
+        """Those that the story is about, oldest first."""
+        return self.way.client.list_runs(limit=1000)[::-1]
+
     def observe(self, move=None, is_at_rest=False):
         client, statuses, entries = self.way.client, {}, {}
-        for run in reversed(client.list_runs(limit=1000)):
+        for run in self.runs():
             seen = self.statuses.get(run.id, {}).get("last_entry", 0)
             if run.last_entry != seen or run.held_events != self.statuses[run.id]["held_events"]:
                 statuses[run.id] = msgspec.to_builtins(client.status(run.id))
@@ -47,6 +51,11 @@ class Story:
         self.observations.append(
             Observation(handlers.clock.now, move, is_at_rest, statuses, entries)
         )
+
+    def moves(self):
+        """A line for each, to explain a failure."""
+        made = (each for each in self.observations if each.move)
+        return [f"{each.now - self.way.START:4.0f}s {each.move!s:.300}" for each in made]
 
     def make(self, verb, target, **arguments):
         move = Move(verb, target, arguments)

@@ -265,8 +265,7 @@ class Machine(Run):
         path = transition["guard"]
         writes_before = self.write_count
         self.guard = task = Task(path.rpartition(":")[2], path, transition, scope)
-        if isinstance(cause, Message) and cause.options.get("runs_guards"):
-            task.policy["max_attempts"] = 1
+        task.event = cause if isinstance(cause, Message) else None
         try:
             for _ in task.result():
                 self.yield_to_interrupt(task, cause)

@@ -213,7 +213,7 @@ class Run:
             or self.is_abandoned
         ):
             return "cancel"
-        is_open = cleanup.may_compensate and (wait.has_lost_race or not wait.told)
+        is_open = cleanup.may_compensate and wait.told in (None, "suspend")
         return "cancel" if is_open and self.world.order.is_cancelled_next(wait.child) else "suspend"
 
     # What its steps do

@@ -105,6 +105,14 @@ def run_set(step, scope):
     return scope.render(step["set"])
 
 
+def run_append(step, scope):
+    items = scope.render(step["append"])
+    lists = {key: scope.state.get(key, []) for key in items}
+    if not all(isinstance(each, list) for each in lists.values()):
+        raise StepError("ExpressionError")
+    scope.run.write(scope.state, {key: [*lists[key], items[key]] for key in items})
+
+
 def run_unset(step, scope):
     scope.state.write(dict.fromkeys(step["unset"], REMOVED))
 

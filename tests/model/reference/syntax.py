@@ -1,8 +1,8 @@
 """Reading the mappings of a definition."""
 
 KINDS = [
-    *("call", "set", "unset", "for_each", "steps", "switch", "parallel", "repeat", "delay"),
-    *("wait_for", "workflow", "start", "wait_for_runs", "send", "stop", "fail"),
+    *("call", "set", "append", "unset", "for_each", "steps", "switch", "parallel", "repeat"),
+    *("delay", "wait_for", "workflow", "start", "wait_for_runs", "send", "stop", "fail"),
 ]
 
 

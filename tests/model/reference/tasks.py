@@ -18,6 +18,7 @@ class Task(Wait):
         scope.strand.tasks.append(self)
         self.began = scope.names["now"]
         self.attempts, self.inputs, self.is_awaited = 0, [], False
+        self.event = None  # the one that it decides, if it is a guard
 
     def result(self):
         if not self.inputs:
@@ -102,7 +103,9 @@ class Task(Wait):
         has_failed_itself = error.type != "LimitExceeded"
         self.attempts += has_failed_itself and not self.scope.strand.is_cancelled
         self.failures += 1
-        if error.type == "ArithmeticError" and self.failures < self.policy["max_attempts"]:
+        is_run_by_sender = self.event and self.event.options.get("runs_guards")
+        most = 1 if is_run_by_sender else self.policy["max_attempts"]
+        if error.type == "ArithmeticError" and self.failures < most:
             self.due = self.run.world.now + seconds(self.policy["backoff"][: self.failures][-1])
         else:
             self.outcome, self.is_over = error, True
