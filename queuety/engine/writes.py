@@ -1,5 +1,6 @@
 """How a strand writes to its state."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 
 from queuety.engine.frame import Strand
@@ -20,19 +21,22 @@ def write(run: Run, strand: Strand | None, writes: JsonObject) -> None:
         apply(run, strand, _as_delta(run, strand, writes))
 
 
-def append(run: Run, strand: Strand, items: JsonObject, writes: JsonObject) -> None:
-    """Add an item to the list under each key, and make the other writes with that."""
+def check_lists(run: Run, strand: Strand, keys: Iterable[str]) -> None:
+    """Raises unless each key is absent or holds a list."""
     deltas = deltas_of(run, strand)
-    lists: JsonObject = {}
-    for key, item in items.items():
+    for key in keys:
         held = _look_up_or(deltas, key, [])
-        if type(held) is Ref and held.is_list:
-            lists[key] = run.values.append(held, item)
-        elif type(held) is list:
-            lists[key] = [*held, item]
-        else:
+        if not (held.is_list if type(held) is Ref else type(held) is list):
             held = run.load_value(held) if type(held) is Ref else held
             raise ExpressionError(f"append needs a list under {key!r}, and it holds {held!r:.80}")
+
+
+def append(run: Run, strand: Strand, items: JsonObject, writes: JsonObject) -> None:
+    """Add an item to the list under each key, and make the other writes with that."""
+    deltas, lists = deltas_of(run, strand), {}
+    for key, item in items.items():
+        held = _look_up_or(deltas, key, [])
+        lists[key] = run.values.append(held, item) if type(held) is Ref else [*held, item]
     apply(run, strand, _as_delta(run, strand, lists | writes))
 
 

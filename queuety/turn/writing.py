@@ -117,6 +117,9 @@ class Writer:
         self.halted = levels
 
     def add(self, run: Run, stored_status: str | None) -> None:
+        # Tasks go first: claiming one reads large values, which the page takes out of the run.
+        for task in run.tasks.values():
+            self._add_task(run, task)
         if run.entries:
             page = run.finish_page()
             self._add_run(run, page.position, stored_status)
@@ -130,8 +133,6 @@ class Writer:
                 else:
                     self.parts.append((f"{run.id}:{key}", dumps(value)))
             run.parts.stored()
-        for task in run.tasks.values():
-            self._add_task(run, task)
         if run.disarmed:
             self.disarmed += [
                 task_id(run.id, each) for each in run.disarmed if each not in run.tasks

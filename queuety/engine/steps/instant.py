@@ -22,7 +22,9 @@ class SetFrame(Frame, tag="set"):
 
 class AppendFrame(Frame, tag="append"):
     def enter(self, run: Run, strand: Strand, step: Append) -> Move:
-        return Done(appended=evaluate(run, strand, step.values))
+        items = evaluate(run, strand, step.values)
+        writes.check_lists(run, strand, items)
+        return Done(appended=items)
 
 
 class UnsetFrame(Frame, tag="unset"):
