@@ -1,16 +1,19 @@
 """A run as one portable value. `importing` makes a new run from it."""
 
+import re
 from collections.abc import Iterator
 from functools import partial
+from hashlib import sha256
 from typing import Literal, TypeVar
 
 from msgspec import Raw, Struct
+from msgspec.json import encode
 
 from queuety.client import describing, notes
 from queuety.client.json_streams import StreamedObject
 from queuety.client.revisions import Revision
 from queuety.engine.run import Run
-from queuety.records.large_values import Piece
+from queuety.records.pieces import Piece
 from queuety.records.timeline import split_page
 from queuety.restore.copying import definitions_of
 from queuety.store.database import Database
@@ -28,6 +31,9 @@ _MOST_PIECES_PER_READ = 1000
 _BYTES_PER_READ = 4 * 1024 * 1024
 
 PageRow = TypeVar("PageRow", history.Entries, history.RestorePoints)
+_WHOLE_FLOAT = re.compile(rb"\.0(?=[,\]}])")
+
+T = TypeVar("T")
 
 
 class Page(Struct):
@@ -50,6 +56,22 @@ class StoredArtifact(Struct):
     step: str
 
 
+class Checksum:
+    """Of a timeline. It ignores what JSON tools change: the order of keys, and 1.0 against 1."""
+
+    def __init__(self) -> None:
+        self._hash = sha256()
+
+    def add(self, entry: T) -> T:
+        text = encode(loads(entry) if isinstance(entry, Raw) else entry, order="sorted")
+        self._hash.update(_WHOLE_FLOAT.sub(b"", text))
+        return entry
+
+    def result(self) -> Iterator[str]:
+        """A list of one, which is worked out only when it is read."""
+        yield self._hash.hexdigest()
+
+
 def export(database: Database, reference: str) -> StreamedObject:
     """The run as it is now. Its lists are read as they are taken, a short statement at a time.
 
@@ -64,12 +86,16 @@ def export(database: Database, reference: str) -> StreamedObject:
         )
         checkpoint = run.checkpoint() if last.restore_points is None else None
         pages = _pages(database, history.restore_points_between, run)
+        checksum = Checksum()
         return StreamedObject(
             format=FORMAT,
             run=describing.status(transaction, run, row.has_messages),  # for people to read
             definitions=_revisions(transaction, run),  # its own, then those that it may start
             ids=run.definition.ids,  # by which its restore points know its steps
-            timeline=_entries(database, run),  # as stored: a large value refers into `values`
+            timeline=map(
+                checksum.add, _entries(database, run)
+            ),  # as stored: a large value refers into `values`
+            checksum=checksum.result(),  # of the timeline, so it has to follow that
             notes=_notes(database, run),
             artifacts=_artifacts(database, run.id),
             pages=(Page(page.last_entry, page.restore_points) for page in pages),
@@ -118,7 +144,7 @@ def _pieces(database: Database, run: Run) -> Iterator[Piece]:
         return transaction.all(history.pieces_after, run=run.id, after=after, limit=limit)
 
     while rows := database.peek(read):
-        yield from (Piece(row.id, row.base, row.content) for row in rows)
+        yield from (Piece(row.id, row.base, row.content, row.layout) for row in rows)
         fitting = _BYTES_PER_READ * len(rows) // sum(len(row.content) for row in rows)
         after, limit = rows[-1].id, max(min(2 * limit, fitting, _MOST_PIECES_PER_READ), 1)
     yield from run.values.unwritten.values()

@@ -9,17 +9,18 @@ from typing import IO, Any, Literal, TypeVar
 from lz4.block import LZ4BlockError
 from msgspec import MsgspecError, Struct, convert
 
-from queuety.client.exports import Note, Page, StoredArtifact
+from queuety.client.exports import Checksum, Note, Page, StoredArtifact
 from queuety.client.json_streams import ObjectReader, Unacceptable
 from queuety.client.revisions import Revision, keep
 from queuety.definitions.model import Definition
 from queuety.engine.restoring import unattempted_calls
 from queuety.engine.run import Run
 from queuety.engine.scope import state_of
-from queuety.errors import InvalidInput, QueuetyError, ValueUnreadable
+from queuety.errors import InvalidInput, NotFound, QueuetyError, ValueUnreadable
 from queuety.history.history import state_after
 from queuety.history.timeline import Timeline
-from queuety.records.large_values import LargeValues, Piece
+from queuety.records.large_values import LargeValues
+from queuety.records.pieces import Piece
 from queuety.records.restore_points import restore
 from queuety.records.row_ids import new_run_id
 from queuety.restore.copying import start_copy
@@ -61,6 +62,7 @@ class Export(Struct):
     values: Any = ()
     checkpoint: bytes | None = None
     ids: dict[str, str] = {}
+    checksum: list[str] = []
 
 
 class _Spool:
@@ -95,6 +97,8 @@ def spooled(file: IO[bytes]) -> Iterator[JsonObject]:
 def _refusing_damage() -> Iterator[None]:
     try:
         yield
+    except NotFound:  # the new run's history was read, and referred to a value that it lacks
+        raise InvalidInput("This is not what `queuety export` writes: a value is missing") from None
     except QueuetyError:
         raise
     except _DAMAGE as error:
@@ -112,8 +116,8 @@ def read_export(value: Json) -> Export:
         ids = exported.definitions[0].model.ids
         if moved := [path for path, id in exported.ids.items() if ids.get(path) != id]:
             raise ValueError(f"its definition was edited so that {moved[0]} is another step")
-        last = 0
-        for last, entry in enumerate(exported.timeline, 1):
+        last, checksum = 0, Checksum()
+        for last, entry in enumerate(map(checksum.add, exported.timeline), 1):
             if entry["id"] != last:
                 break
         if not last or entry["id"] != last:
@@ -124,6 +128,12 @@ def read_export(value: Json) -> Export:
         ends = [0, *(page.last_entry for page in _each(exported.pages, Page))]
         if ends != sorted(set(ends)) or ends[-1] != last:
             raise ValueError("its pages don't add up to its timeline")
+        if exported.format != 1 and exported.checksum != list(checksum.result()):
+            raise ValueError(
+                "its timeline was edited, and no longer agrees with its restore points"
+            )
+        if not all(piece.is_intact for piece in _each(exported.values, Piece)):
+            raise ValueError("one of its values was edited")
     return exported
 
 

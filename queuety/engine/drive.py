@@ -94,7 +94,14 @@ def _accept(run: Run, happening: Started | Watch | Settled | Rewound | Forked | 
 def _go_on_restored(run: Run, restored: Rewound | Forked) -> None:
     """Finish what the engine was doing at the restore point, then re-arm the whole run."""
     limit, run.entry_limit = run.entry_limit, 0  # a step that began now would be armed twice
+    timers_of = run.unfinished and run.unfinished.timers_of
     restoring.resume(run, restored)
+    if timers_of == "state":
+        Decider(run).arrive()
+    elif timers_of and run.position.machine:
+        Decider(run).start()
+    elif timers_of:
+        _begin(run)
     while run.ends:
         _follow_up_end(run)
     run.entry_limit = limit
@@ -127,6 +134,8 @@ def _start(run: Run, start: Started) -> None:
 
 def _begin(run: Run) -> None:
     if isinstance(run.definition, Workflow):
+        if run.definition.deadline is not None:
+            run.add_point_before_timers("run")
         commands.set_deadline(run)
         run.spawn(Strand(MAIN, pending=run.definition.body.id))
     else:

@@ -9,12 +9,12 @@ from queuety.engine.run import Run, Services
 from queuety.engine.states import due_of
 from queuety.engine.writes import write
 from queuety.records.ids import TRANSITION
-from queuety.records.position import MachinePosition, Position
-from queuety.values import Json, JsonObject
+from queuety.records.position import MachinePosition, Position, Unfinished
+from queuety.values import JsonObject
 
 
 class _Copy(Run):
-    def add_restore_point(self, finished: Strand | None = None, output: Json = None) -> None:
+    def _add_point(self, unfinished: Unfinished | None) -> None:
         """A dry run is never restored."""
 
 

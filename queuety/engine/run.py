@@ -14,8 +14,9 @@ from queuety.definitions.steps import Call, Step
 from queuety.records import entries, ids
 from queuety.records.entries import Entry
 from queuety.records.inputs import AnyInput, Dispatch, Succeeded
-from queuety.records.large_values import LargeValues, Piece, Ref, ValueSource
+from queuety.records.large_values import LargeValues, Ref, ValueSource
 from queuety.records.parts import STRAND, Parts, PartSource
+from queuety.records.pieces import Piece
 from queuety.records.position import (
     Ending,
     Origin,
@@ -262,6 +263,14 @@ class Run:
         if finished or self.ends or self.retrying:
             strand = finished.id if finished else None
             unfinished = Unfinished(strand, output, self.ends, self.retrying)
+        self._add_point(unfinished)
+
+    def add_point_before_timers(self, timers_of: Literal["run", "state"]) -> None:
+        """A run that is restored to here then gets new timers, and not overdue ones."""
+        if self.unrecorded_from:
+            self._add_point(Unfinished(ends=self.ends, timers_of=timers_of))
+
+    def _add_point(self, unfinished: Unfinished | None) -> None:
         self._recorder.add(self, self.unrecorded_from, self.seq - len(self.entries), unfinished)
         self.unrecorded_from = 0
 

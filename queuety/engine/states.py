@@ -34,8 +34,14 @@ class States:
 
     def begin(self) -> None:
         self.run.record(entries.StateEntered(state=self.machine.state))
+        self.start()
+
+    def start(self) -> None:
+        """The initial state has been entered. Set the machine's own timers, and go on in it."""
+        if self.definition.after:
+            self.run.add_point_before_timers("run")
         if self._set_timers(self.definition.after):
-            self._arrive()
+            self.arrive()
 
     def _leave(self, for_good: bool) -> None:
         """End the action and, if the state is left, its timers."""
@@ -60,10 +66,13 @@ class States:
             )
             self.machine.active, self.machine.names = (transition.to,), names_for(signal)
             self.run.record(entries.StateEntered(state=transition.to))
-            self._arrive()
+            self.arrive()
 
-    def _arrive(self) -> None:
+    def arrive(self) -> None:
+        """The state has been entered. Set its timers and start its action, or end the run."""
         run, state = self.run, self.definition.states[self.machine.state]
+        if state.after:
+            run.add_point_before_timers("state")
         run.position.terminal = state.terminal is not None
         if state.terminal == "completed":
             lifecycle.complete(run)

@@ -57,8 +57,8 @@ def _as_delta(run: Run, strand: Strand | None, writes: JsonObject) -> Delta:
             large[key] = value
         elif len(text := encode(value)) >= LARGE:
             old = _look_up_or(deltas, key, None)
-            if type(old) is Ref and old.size <= len(text):
-                run.load_value(old)  # so that `store` can see if the new value only extends it
+            if type(old) is Ref and old.size <= 2 * len(text):
+                run.load_value(old)  # so that the new value can be stored as a change to it
             large[key] = run.values.store(value, text)
     return Delta(writes | dict.fromkeys(large), large=large)
 

@@ -8,7 +8,8 @@ from msgspec import Raw
 
 from queuety.records.entries import Entry, FollowUp, StepReached
 from queuety.records.inputs import Addressed
-from queuety.records.large_values import LargeValues, Piece, packed_items
+from queuety.records.large_values import LargeValues, packed_items
+from queuety.records.pieces import Piece
 from queuety.records.timeline import decode_0001_packed, decode_packed, split_page
 from queuety.store.database import Work
 from queuety.store.queries import history

@@ -1,8 +1,8 @@
 """Large JSON values, each stored once for its run, however many places hold it.
 
 The state, the timeline and the restore points hold a `Ref` in place of such a value. The value is
-stored as a piece, which never changes. A list, a mapping or a text that only adds to the end of an
-earlier one is stored as that addition, so a growing value costs what it grows by.
+stored as a piece, which never changes. One that is much like an earlier value is stored as a
+change to that, so a growing value costs what it grows by.
 """
 
 from __future__ import annotations
@@ -10,15 +10,15 @@ from __future__ import annotations
 import re
 from collections import OrderedDict
 from collections.abc import Collection, Iterable, Iterator
-from hashlib import sha256
 from itertools import islice
 from threading import Lock
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
-from msgspec import Struct, convert, field
+from msgspec import Struct, convert, field, structs
 
 from queuety.errors import ValueUnreadable
-from queuety.values import Json, dumps, encode, loads
+from queuety.records.pieces import Piece, Span, assemble, edit_between, items_of, new_piece
+from queuety.values import Json, encode, loads
 
 LARGE = 2048  # bytes of JSON
 MARK = "$stored"  # the key by which a `Ref` or a `Wrapped` is told from data
@@ -27,6 +27,12 @@ MARK_BYTES = MARK.encode()
 _REF_ID = re.compile(r'\$stored\\*":\\*"([0-9a-f]{32})')  # also in JSON that is itself quoted
 _SPARE_CACHE_BYTES = 1024 * 1024
 _BASES_TRIED = 4
+_RECENT = 64  # of the cached values, how many are looked at for one to edit
+_FEWEST_TO_EDIT = 8  # items
+_ITEMS_PER_BYTE = (
+    4  # applying an edit copies all items, and this many take as long as a byte's read
+)
+_SINGLE_HOPS = 8  # toward a cached version, before the whole chain of pieces is read
 
 
 class Ref(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -34,6 +40,7 @@ class Ref(Struct, frozen=True, omit_defaults=True, gc=False):
     size: int  # of the whole value, as JSON
     is_list: bool = False
     additions: int = 0  # how many pieces follow its first
+    overhead: int = 0  # what its edits add to the work of reading it, in bytes
 
 
 class Wrapped(Struct):
@@ -42,25 +49,24 @@ class Wrapped(Struct):
     content: Json = field(name=MARK)
 
 
-class Piece(NamedTuple):
-    id: str
-    base: str | None  # the piece that it adds to
-    content: str  # JSON; each item of a list or a mapping is packed
-
-
 class ValueSource(Protocol):
     def read_pieces(self, run_id: str, ids: list[str], with_bases: bool) -> Iterable[Piece]: ...
 
 
 class _Cached:
-    __slots__ = ("ref", "text", "value")
+    __slots__ = ("_text", "ref", "value")
 
     def __init__(self, ref: Ref, value: Json, text: bytes | None = None) -> None:
-        self.ref, self.value, self.text = ref, value, text
+        self.ref, self.value, self._text = ref, value, text
+
+    @property
+    def text(self) -> bytes:
+        self._text = self._text or encode(self.value)
+        return self._text
 
     def is_start_of(self, other: bytes) -> bool:
         """It compares JSON, since in Python 1 equals both true and 1.0."""
-        own = self.text = self.text or encode(self.value)
+        own = self.text
         end = len(own) - 1  # where its closing bracket or quote is
         if type(self.value) is str or (type(self.value) in (list, dict) and other[end] in b","):
             return other.startswith(memoryview(own)[:end])
@@ -88,17 +94,21 @@ class LargeValues:
         if len(text := encode(value)) < LARGE:
             looks_packed = MARK_BYTES in text and type(value) is not str
             return Wrapped(self._pack_items(value)) if looks_packed else value
-        if type(value) is not dict or self._find_base(value, text):
-            return self.store(value, text)
-        content = self._pack_items(value)
-        if len(encode(content)) < LARGE:
-            return Wrapped(content)
-        return self._remember(self._add_piece(None, content, len(text)), value, text)
+        if (
+            type(value) is dict
+            and len(value) < _FEWEST_TO_EDIT
+            and not self._find_base(value, text)
+        ):
+            content = self._pack_items(value)
+            if len(encode(content)) < LARGE:
+                return Wrapped(content)
+        return self.store(value, text)
 
     def store(self, value: Json, text: bytes) -> Ref:
         """`text` is the value's JSON."""
         if (base := self._find_base(value, text)) is None:
-            ref = self._add_piece(None, self._pack_items(value), len(text))
+            edited = self._store_as_edit(value, len(text))
+            ref = edited or self._add_piece(None, self._pack_items(value), len(text))
         elif base.ref.size == len(text):
             return base.ref
         else:
@@ -113,6 +123,18 @@ class LargeValues:
         taken, self.unwritten = self.unwritten, {}
         return taken.values()
 
+    def _store_as_edit(self, value: Json, size: int) -> Ref | None:
+        """None if no value in memory is like it, or if it is time to store it whole again."""
+        if (base := self._find_similar(value)) is None:
+            return None
+        added, layout = edit_between(base.value, value)
+        cost = len(encode(added)) + len(encode(layout))
+        overhead = base.ref.overhead + cost + len(value) // _ITEMS_PER_BYTE
+        if cost > size // 2 or overhead > size:
+            return None
+        ref = self._add_piece(base.ref, self._pack_items(added), size, layout)
+        return structs.replace(ref, overhead=overhead)
+
     def _pack_items(self, value: Json, skip: int = 0) -> Json:
         if type(value) is dict:
             return {key: self.pack(item) for key, item in islice(value.items(), skip, None)}
@@ -120,11 +142,13 @@ class LargeValues:
             return [self.pack(item) for item in value[skip:]]
         return value[skip:] if skip else value
 
-    def _add_piece(self, base: Ref | None, content: Json, size: int) -> Ref:
-        text, base_id = dumps(content), base.id if base else None
-        id = sha256(f"{base_id or ''}:{text}".encode()).hexdigest()[:32]
-        self.unwritten[id] = Piece(id, base_id, text)
-        return Ref(id, size, type(content) is list, base.additions + 1 if base else 0)
+    def _add_piece(
+        self, base: Ref | None, content: Json, size: int, layout: list[Span] | None = None
+    ) -> Ref:
+        piece = new_piece(base.id if base else None, content, layout)
+        self.unwritten[piece.id] = piece
+        history = (base.additions + 1, base.overhead) if base else ()
+        return Ref(piece.id, size, type(content) is list, *history)
 
     def _find_base(self, value: Json, text: bytes) -> _Cached | None:
         """A value in memory that this one equals or continues."""
@@ -136,6 +160,17 @@ class LargeValues:
                 self._recall(candidate.ref.id)
                 return candidate
         return None
+
+    def _find_similar(self, value: Json) -> _Cached | None:
+        """The latest list or mapping in memory that has some of this one's items."""
+        if type(value) not in (list, dict) or len(value) < _FEWEST_TO_EDIT:
+            return None
+        with self._lock:
+            recent = list(islice(reversed(self._cache.values()), _RECENT))
+        alike = [each for each in recent if type(each.value) is type(value)][:_BASES_TRIED]
+        items = items_of(value) if alike else []
+        samples = [encode(type(value)([item]))[1:-1] for item in items[1 :: len(value) // 4]]
+        return next((it for it in alike if sum(each in it.text for each in samples) > 1), None)
 
     # Loading
 
@@ -162,20 +197,42 @@ class LargeValues:
         ]
 
     def _assemble(self, ref: Ref, pieces: dict[str, Piece], source: ValueSource | None) -> Json:
-        contents, base, id = [], None, ref.id
+        chain, base = self._chain(ref, pieces, source)
+        packed = loads(f"[{','.join(piece.content for piece in chain)}]")
+        value = assemble(base.value if base else None, chain, self._unpack_each(packed, source))
+        self._remember(ref, value)
+        return value
+
+    def _chain(
+        self, ref: Ref, pieces: dict[str, Piece], source: ValueSource | None
+    ) -> tuple[list[Piece], _Cached | None]:
+        """A value's pieces, oldest first, as far back as a version that is in memory."""
+        chain: list[Piece] = []
+        base, id = None, ref.id
         while base is None:
             if id not in pieces:
-                pieces |= self._read([id], source, with_bases=True)
+                is_far = not self._cache or len(chain) >= _SINGLE_HOPS
+                pieces |= self._read([id], source, with_bases=is_far)
             if (piece := pieces.get(id)) is None:
                 raise ValueUnreadable(LookupError(f"run {self.run_id} has no value {id}"))
-            contents.append(piece.content)
+            chain.append(piece)
             if piece.base is None:
                 break
             base, id = self._recall(piece.base), piece.base
-        value = self._unpack_items(_joined(loads(f"[{','.join(contents[::-1])}]")), source)
-        value = _joined([base.value, value]) if base else value
-        self._remember(ref, value)
-        return value
+        return chain[::-1], base
+
+    def _unpack_each(self, contents: list[Json], source: ValueSource | None) -> list[Json]:
+        """The large items of all these are read in one go."""
+        if type(contents[0]) not in (dict, list) or MARK_BYTES not in encode(contents):
+            return contents
+        packed = [it for each in contents for it in (each.values() if type(each) is dict else each)]
+        items = iter(self._unpack_items(packed, source))
+        return [
+            {key: next(items) for key in each}
+            if type(each) is dict
+            else [next(items) for _ in each]
+            for each in contents
+        ]
 
     def _unpack_items(self, content: Json, source: ValueSource | None) -> Json:
         if type(content) not in (dict, list) or MARK_BYTES not in encode(content):
@@ -256,14 +313,3 @@ def _start_of(value: Json) -> object:
     if type(value) is dict:
         return encode(list(islice(value, 4)))
     return hash(encode(value[:1]) if type(value) is list else str(value)[:256])
-
-
-def _joined(contents: list[Json]) -> Json:
-    if len(contents) == 1:
-        return contents[0]
-    if type(contents[0]) is str:
-        return "".join(contents)
-    whole: Any = type(contents[0])()
-    for content in contents:
-        (whole.update if type(whole) is dict else whole.extend)(content)
-    return whole

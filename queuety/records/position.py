@@ -190,3 +190,4 @@ class Unfinished(Struct, Generic[F], omit_defaults=True):
     output: Json = UNSET  # that output; absent if the strand's step was skipped
     ends: list[StrandEnd[F]] = []
     retrying: bool = False  # not all failed steps had been revived yet
+    timers_of: Literal["run", "state"] | None = None  # it was about to set these, and then to start

@@ -94,9 +94,15 @@ timeline = _table(
     rowid=True,
 )
 
-# The pieces of a run's large values; see records.large_values. A row never changes.
+# The pieces of a run's large values; see records.pieces. A row never changes.
 values = _table(
-    "values", _key("run_id"), _key("id"), Column("base", Key), _required("content"), rowid=True
+    "values",
+    _key("run_id"),
+    _key("id"),
+    Column("base", Key),
+    _required("content"),
+    Column("layout", Text),
+    rowid=True,
 )
 
 # Unfinished work only: handlers to call, and timers. The id is `RUN:TICKET`. Two kinds of row have

@@ -10,8 +10,9 @@ from queuety.engine.run import Run
 from queuety.errors import DatabaseError, NotFound, ValueUnreadable
 from queuety.records import ids
 from queuety.records.entries import Entry
-from queuety.records.large_values import LargeValues, Piece
+from queuety.records.large_values import LargeValues
 from queuety.records.parts import STRAND
+from queuety.records.pieces import Piece
 from queuety.records.row_ids import is_run_id, key_digest
 from queuety.records.timeline import as_entry, decode_entries, split_page, upgraded
 from queuety.store.database import Database
@@ -98,7 +99,7 @@ class Reader:
             rows = self.transaction.all(query, run=run_id, ids=ids)
         except self.transaction.dialect.errors as error:  # an expression may be reading the value
             raise ValueUnreadable(error) from error
-        return [Piece(row.id, row.base, row.content) for row in rows]
+        return [Piece(row.id, row.base, row.content, row.layout) for row in rows]
 
     def fetch_strands(self, wanted: Iterable[tuple[Run, str]]) -> None:
         """Read in one go the items' strands that would otherwise be read one by one."""

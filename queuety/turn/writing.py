@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from queuety.engine.run import Halt, Run, Task
 from queuety.records.inputs import Input
-from queuety.records.large_values import Piece
+from queuety.records.pieces import Piece
 from queuety.records.position import Refusal
 from queuety.records.row_ids import (
     ALONE,

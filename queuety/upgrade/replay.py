@@ -18,7 +18,8 @@ from queuety.errors import Refused
 from queuety.records import entries
 from queuety.records.entries import Entry
 from queuety.records.inputs import Forked, Input, Rewound, Started
-from queuety.records.large_values import LargeValues, Piece
+from queuety.records.large_values import LargeValues
+from queuety.records.pieces import Piece
 from queuety.records.restore_points import checkpoint_of
 from queuety.store.queries import catalog as catalog_queries
 from queuety.store.queries import runs

@@ -42,9 +42,11 @@ def edited(random, value, depth=0):
         value[key] = edited(random, value[key], depth + 1)
         return value
     if isinstance(value, list):
-        return value[1:] if choice > 0.9 else [*value, leaf(random)]
+        place = random.choice([len(value), len(value), random.randint(0, len(value))])
+        return [*value[choice > 0.9 : place], leaf(random), *value[place:]]
     if isinstance(value, dict):
-        return {**value, random.choice([MARK, f"k{choice}"]): leaf(random)}
+        more = {**value, random.choice([MARK, f"k{choice}"]): leaf(random)}
+        return dict(sorted(more.items())) if choice > 0.7 else more
     return value + "more" if isinstance(value, str) else leaf(random)
 
 
@@ -81,6 +83,10 @@ def test_a_list_is_not_taken_for_the_start_of_one_that_only_compares_equal(twin)
         (lambda n: {f"key {each}": each for each in range(300 + n)}, 20),
         (lambda n: "line\n" * (500 + n), 10),
         (lambda n: {"turn": n, "chat": {"said": list(range(1000, 1600 + n))}}, 10),
+        (lambda n: list(range(1000 + n, 1600 + n)), 10),
+        (lambda n: list(range(1600 + n, 1000, -1)), 10),
+        (lambda n: {f"key {each}": each == n for each in range(300)}, 40),
+        (lambda n: {f"key {each}": each for each in sorted(range(300 + n), key=str)}, 20),
         (lambda n: [f"{each}" * LARGE for each in range(n, n + 3)], LARGE + 200),
     ],
 )
@@ -113,6 +119,15 @@ def test_the_next_version_is_read_as_its_addition_alone():
     reader = LargeValues("r")
     assert [len(reader.load(ref, table)) for ref in refs] == list(range(1000, 1050))
     assert table.rows_read == 50
+
+
+def test_a_value_that_keeps_changing_is_stored_whole_again_before_it_gets_slow_to_read():
+    table, values = Table(), LargeValues("r")
+    refs = [values.pack([f"{each:0100}" for each in range(n, n + 50)]) for n in range(500)]
+    table.commit(values)
+    assert 20 < max(ref.additions for ref in refs) < 50
+    assert table.size < 3 * 550 * 100
+    assert LargeValues("r").load(refs[-1], table)[0] == f"{499:0100}"
 
 
 def test_a_missing_piece_is_no_missing_key():

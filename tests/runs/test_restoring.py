@@ -107,6 +107,46 @@ def test_an_edit_that_makes_a_step_another_is_refused(local_project):
         local_project.q.import_run(exported)
 
 
+def test_an_export_may_pass_through_a_json_tool_but_its_values_may_not_change(local_project):
+    local_project.apply(SUM)
+    q = local_project.q
+    text = json.dumps(q.export(q.dispatch("w", {"n": 1.0, "text": "abc" * 1000})), sort_keys=True)
+    assert q.status(q.import_run(json.loads(text.replace('"n": 1.0', '"n": 1')))).state["b"] == 2
+    with pytest.raises(InvalidInput, match="one of its values was edited"):
+        q.import_run(json.loads(text.replace("abc", "xyz")))
+    with pytest.raises(InvalidInput, match="a value is missing"):
+        q.import_run(json.loads(text) | {"values": []})
+
+
+@pytest.mark.parametrize(
+    ("definition", "kind"),
+    [
+        ("{workflow: w, deadline: 1h, steps: [wait_for: go]}", "deadline_set"),
+        (
+            "{machine: w, after: [{delay: 1h, to: b}], states: {a: {}, b: {terminal: failed}}}",
+            "timer_set",
+        ),
+        (
+            "{machine: w, states: {o: {on_done: a}, a: {after: [{delay: 1h, to: b}]}, b: {terminal: failed}}}",
+            "timer_set",
+        ),
+    ],
+)
+def test_a_timer_keeps_its_time_only_if_it_had_been_set(local_project, definition, kind):
+    local_project.apply(definition)
+    local_project.freeze_clock()
+    q = local_project.q
+    run = q.dispatch("w")
+    was_set = local_project.kinds(run).index(kind) + 1
+    local_project.advance(7200)
+    early = range(1, was_set)
+    forks = [q.fork(run, entry) for entry in (*early, was_set)]
+    local_project.drain()
+    assert [q.status(fork).status for fork in forks] == ["waiting"] * len(early) + ["failed"]
+    local_project.advance(3600)
+    assert {q.status(fork).status for fork in forks} == {"failed"}
+
+
 def test_restoring_evaluates_nothing(local_project, monkeypatch):
     local_project.apply(SUM.replace("state.n + 1", "state.n | round"))
     q = local_project.q

@@ -109,8 +109,8 @@ def test_a_fork_lands_on_the_entry_of_an_input(local_project):
     ("change", "message"),
     [
         (lambda timeline: timeline.pop(0), "not numbered from 1 on"),
-        (lambda timeline: timeline[0].pop("origin"), "missing required field `origin`"),
-        (lambda timeline: timeline[2].update(output={"a": 2}), "doesn't lead to the state"),
+        (lambda timeline: timeline[0].pop("origin"), "timeline was edited"),
+        (lambda timeline: timeline[2].update(output={"a": 2}), "timeline was edited"),
         (lambda timeline: timeline.pop(), "pages don't add up"),
     ],
 )

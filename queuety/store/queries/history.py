@@ -31,6 +31,7 @@ class PieceRow(NamedTuple):
     id: str
     base: str | None
     content: str
+    layout: str | None
 
 
 add_pages = Put(timeline, TimelinePage._fields)

@@ -42,6 +42,7 @@ def upgrade() -> None:
         sa.Column("id", Key, primary_key=True),
         sa.Column("base", Key),
         sa.Column("content", sa.Text, nullable=False),
+        sa.Column("layout", sa.Text),
     )
 
 
