@@ -90,7 +90,6 @@ class ChildWait(Wait):
     def __init__(self, step, scope):
         super().__init__(name_of(step), scope)
         self.step, self.undo = step, None
-        self.has_lost_race = False  # so its child is suspended while the run goes on
         self.must_end_again = False  # it had failed, and is now being cancelled
 
     def follow(self, child):
@@ -128,7 +127,6 @@ class ChildWait(Wait):
 
     def steer_child(self):
         wish = self.run.wish_for_child(self)
-        self.has_lost_race = wish == "suspend" and not (self.run.ending or self.run.is_suspended)
         if self.ending and not (wish == "cancel" and self.ending.can_retry):
             return
         if self.ending and (self.run.ending != "cancelled" or self.scope.strand.is_cancelled):
