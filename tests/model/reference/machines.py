@@ -34,7 +34,7 @@ class Timer(Wait):
         later = (
             index
             for index, each in enumerate(pending)
-            if isinstance(each, Message) and each.sent_at >= self.sent_at
+            if isinstance(each, Message) and each.sent_at > self.sent_at
         )
         pending.insert(next(later, len(pending)), self)
 

@@ -96,7 +96,7 @@ class Run:
     def is_behind_a_timer(self, event):
         """An event never beats a timer that was due before it was sent."""
         timers = (wait for wait in self.waits if wait.due and not isinstance(wait, Task))
-        return any(timer.is_active and timer.due <= event.sent_at for timer in timers)
+        return any(timer.is_active and timer.due < event.sent_at for timer in timers)
 
     def takes(self, event):
         return any(event in listed(each.get("wait_for")) for each in mappings_in(self.definition))
