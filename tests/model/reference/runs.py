@@ -127,6 +127,7 @@ class Run:
     def conclude(self, scope):
         self.took_effect = True
         yield from scope.until_active()
+        self.took_effect = True  # a retry may have cleared it meanwhile
         self.output = yield from scope.retrying(
             "output", scope.render, self.definition.get("output")
         )
