@@ -328,8 +328,15 @@ class Run:
         self.life.cancel()
         if is_forced:
             self.cleanup.abort()
+            self.cancel_failed_children_again()
         self.life = Strand(self.scope, self.end_after, [] if is_forced else self.cleanup.all())
         return None
+
+    def cancel_failed_children_again(self):
+        """One that was cleaning up after its failure has refused the first `cancel`."""
+        for wait in self.waits:
+            if isinstance(wait, ChildWait) and wait.told == "cancel" and wait.child.is_resumable:
+                wait.told = None
 
     def on_retry(self, message):
         if not (self.can_retry or (self.is_restartable and message.sender)):
