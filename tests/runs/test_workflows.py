@@ -90,7 +90,8 @@ def test_runs_dispatched_together_are_stored_as_if_dispatched_one_by_one(project
     single = [project.q.dispatch("w", payload) for payload in payloads]
 
     def stored(run):
-        exported = project.q.export(run) | {"pages": None}  # compressed, with the run's id inside
+        # The run's id is compressed into the pages, and hashed into the checksum.
+        exported = project.q.export(run) | {"pages": None, "checksum": None}
         position = project.q.database.read(
             lambda transaction: Reader(transaction).row(run).position
         )
