@@ -34,9 +34,15 @@ class Timer(Wait):
         later = (
             index
             for index, each in enumerate(pending)
-            if isinstance(each, Message) and each.sent_at > self.sent_at
+            if isinstance(each, Message) and self.goes_before(each)
         )
         pending.insert(next(later, len(pending)), self)
+
+    def goes_before(self, event):
+        """At the same instant either order is allowed. Only an interrupt keeps its place then."""
+        return event.sent_at > self.sent_at or (
+            event.sent_at == self.sent_at and not event.is_urgent
+        )
 
 
 class Machine(Run):
