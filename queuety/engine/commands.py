@@ -1,5 +1,7 @@
 """What operators, and parents, do to a run: cancel, retry, pause and resume."""
 
+from collections.abc import Container
+
 from queuety.definitions.model import Workflow
 from queuety.engine import compensation, lifecycle, relatives
 from queuety.engine.frame import Failure, error_of
@@ -132,9 +134,9 @@ def _retry(run: Run, retry: Retry) -> None:
     finish_retry(run)
 
 
-def finish_retry(run: Run) -> None:
+def finish_retry(run: Run, revived: Container[str] = ()) -> None:
     """Revive the failed steps, and then whatever a machine had failed to decide."""
-    rearm(run, retrying=True)
+    rearm(run, retrying=True, revived=revived)
     if run.position.machine and run.position.ending is None:
         Decider(run).retry()
 

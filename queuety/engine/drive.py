@@ -95,6 +95,7 @@ def _go_on_restored(run: Run, restored: Rewound | Forked) -> None:
     """Finish what the engine was doing at the restore point, then re-arm the whole run."""
     limit, run.entry_limit = run.entry_limit, 0  # a step that began now would be armed twice
     timers_of = run.unfinished and run.unfinished.timers_of
+    waiting = set(run.position.runnable)
     restoring.resume(run, restored)
     if timers_of == "state":
         Decider(run).arrive()
@@ -106,7 +107,7 @@ def _go_on_restored(run: Run, restored: Rewound | Forked) -> None:
         _follow_up_end(run)
     run.entry_limit = limit
     if run.retrying:
-        commands.finish_retry(run)
+        commands.finish_retry(run, {it.id for it in run.strands_under("") if it.pending} - waiting)
     else:
         rearm(run)
     relatives.repeat_orders(run, awaited=isinstance(restored, Rewound))

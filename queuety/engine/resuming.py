@@ -1,7 +1,9 @@
 """Sets frozen strands going again, after a pause, a failure or a rewind."""
 
+from collections.abc import Container
+
 from queuety.engine.frame import Strand
-from queuety.engine.interpreter import call_top, halt_group, revive_top
+from queuety.engine.interpreter import call_top, halt_group, revive_top, walk
 from queuety.engine.run import Run
 from queuety.engine.steps import catch
 from queuety.engine.steps.child import ChildFrame
@@ -27,11 +29,14 @@ def take_back_failures(run: Run, prefix: str = "") -> None:
             run.save(parent)
 
 
-def rearm(run: Run, retrying: bool = False, watch_again: bool = True) -> None:
+def rearm(
+    run: Run, retrying: bool = False, watch_again: bool = True, revived: Container[str] = ()
+) -> None:
     """Ask again for every task, timer and run that it waits for. Asking twice does no harm.
 
     With `retrying`, failed steps go on too. `watch_again` is false where other runs still know
-    that this one waits for them.
+    that this one waits for them. The strands in `revived` were between two steps when a retry was
+    cut short by a restore. They go on before the strands after them are revived.
     """
     position = run.position
     run.rearmed, position.must_watch_again = True, position.paused
@@ -43,7 +48,7 @@ def rearm(run: Run, retrying: bool = False, watch_again: bool = True) -> None:
     # Failed items may be waiting in `runnable` for their retry, and must stay there.
     position.runnable = [it.id for it in reversed(strands) if it.pending or it.id in runnable]
     position.runnable += [it.id for it in all_strands if is_readmitted(run, it)]
-    _rearm_strands(run, strands, retrying, watch_again)
+    _rearm_strands(run, strands, retrying, watch_again, revived)
     if not run.services.is_replay:
         position.runnable.sort(key=ids.written_order, reverse=True)
 
@@ -70,11 +75,19 @@ def _unfrozen(run: Run, strands: list[Strand]) -> list[Strand]:
     return strands
 
 
-def _rearm_strands(run: Run, strands: list[Strand], retrying: bool, watch_again: bool) -> None:
+def _rearm_strands(
+    run: Run, strands: list[Strand], retrying: bool, watch_again: bool, revived: Container[str] = ()
+) -> None:
     run.retrying = retrying
     for strand in strands:
-        if strand.frames and not strand.pending and run.find_strand(strand.id) is strand:
+        if run.find_strand(strand.id) is not strand:
+            continue
+        if strand.frames and not strand.pending:
             _rearm_strand(run, strand, retrying, watch_again)
+        elif strand.id in revived and (step := strand.pending):
+            strand.pending = None
+            run.position.runnable = [id for id in run.position.runnable if id != strand.id]
+            walk(run, strand, run.steps[step])
     run.retrying = False
 
 

@@ -207,6 +207,21 @@ def test_a_retry_that_is_rewound_halfway_revives_the_other_steps_too(local_proje
         assert q.status(fork).state == {"b": {"entry": entry}, "done": True}
 
 
+def test_a_retry_that_is_rewound_halfway_keeps_its_order(local_project):
+    local_project.apply("""
+        workflow: w
+        steps:
+          - for_each: "{{ state.items }}"
+            steps: [fail: "gave up at {{ item }}"]
+            need: 2
+    """)
+    q, run = local_project.q, local_project.finish("w", {"items": [4, 16, 9]}).id
+    failed = q.status(run).last_entry
+    retried = q.retry(run)
+    forks = [q.fork(run, entry) for entry in range(failed + 1, retried.last_entry + 1)]
+    assert {q.status(each).error.message for each in [run, *forks]} == {"gave up at 16"}
+
+
 def test_a_branch_that_is_skipped_on_retry_keeps_what_its_catch_wrote(local_project):
     local_project.freeze_clock(3600)
     local_project.apply("""
