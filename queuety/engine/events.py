@@ -71,6 +71,7 @@ def _route(decider: Decider, signal: Signal, is_behind_timer: bool) -> None:
     run, machine = decider.run, decider.machine
     deferred = signal.event in decider.definition.states[machine.state].defer
     interrupts = not deferred and decider.interrupts(signal)
+    signal.is_ordinary = not (interrupts or run.services.is_replay)
     if not (interrupts or is_behind_timer) and _offer(run, signal):
         return
     is_busy = machine.deciding or is_behind_timer

@@ -49,17 +49,21 @@ class Signals(States):
 
     def put_in_inbox(self, event: Signal) -> None:
         self.machine.all_deferred = event.has_turn = False
+        event.is_ordinary = not self.run.services.is_replay
         inbox.hold(self.run, event)
 
     def interrupts(self, signal: Signal) -> bool:
         return any(transition.interrupt for transition in self.choices(signal))
+
+    def _may_interrupt(self, signal: Signal) -> bool:
+        return not signal.is_ordinary and self.interrupts(signal)
 
     def _interrupt_guard(self, deciding: Signal) -> Signal | None:
         """A guard that can't answer for now must not hold up an interrupt. It is asked later."""
         run, urgent, call = self.run, self.machine.urgent, guard_call(self.run)
         if not (call and (call.in_backoff or call.missing)):
             return None
-        interrupts = [each for each in urgent if self.interrupts(each) and not self._is_early(each)]
+        interrupts = [it for it in urgent if self._may_interrupt(it) and not self._is_early(it)]
         if self.interrupts(deciding):
             # An interrupt yields only to a later one, or two could displace each other for ever.
             interrupts = [each for each in interrupts if each.at > deciding.at]
@@ -81,7 +85,7 @@ class Signals(States):
         """Move to the inbox the queued events that don't interrupt in the present state."""
         deferred = self.definition.states[self.machine.state].defer
         for signal in [it for it in self.machine.urgent if it.event and it.at and not it.at_once]:
-            if signal.event in deferred or (self.acting and not self.interrupts(signal)):
+            if signal.event in deferred or (self.acting and not self._may_interrupt(signal)):
                 self.machine.urgent.remove(signal)
                 self.put_in_inbox(signal)
                 self.run.position.offer_again = True

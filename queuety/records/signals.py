@@ -20,6 +20,7 @@ class Signal(Struct, omit_defaults=True):
     transition: str | None = None  # for a timer, its transition's stable id
     error: JsonObject | None = None  # of the action
     at_once: bool = False  # it came with `expect_state`, so it may not be held
+    is_ordinary: bool = False  # it came as no interrupt, or has had to wait, so it never interrupts
     has_turn: bool = False  # a pause or a failure broke off its decision, so it goes first
     permanent: bool = False  # `retry` would only repeat the error
     cause: Signal | None = None  # for an error, the action's event whose transition failed

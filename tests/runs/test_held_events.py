@@ -369,3 +369,30 @@ def test_an_event_whose_guard_has_yielded_keeps_its_place_among_the_others(local
             post(local_project, run, "go", {"n": n})
         local_project.drain()
     assert local_project.q.status(run).state == {"seen": [3, 1, 2]}
+
+
+def test_an_ordinary_event_whose_guard_has_yielded_waits_for_the_next_action(local_project):
+    local_project.freeze_clock()
+    local_project.apply(
+        """
+        machine: m
+        defaults: {backoff: [1h]}
+        states:
+          a:
+            on:
+              ping: {guard: app:down}
+              leave: {to: b, interrupt: true}
+          b:
+            action: [delay: 1m, set: {acted: true}]
+            on: {ping: {to: c, interrupt: true}}
+          c: {}
+        """,
+        "def down(): raise OSError",
+    )
+    q, run = local_project.q, local_project.finish("m").id
+    post(local_project, run, "ping", {})
+    local_project.drain()
+    assert q.send(run, "leave").outcome == "applied"
+    assert (q.status(run).current_state, q.status(run).held_events) == ("b", 1)
+    local_project.advance(60)
+    assert (q.status(run).current_state, q.status(run).state) == ("c", {"acted": True})
