@@ -554,6 +554,15 @@ def test_a_child_that_fails_in_its_finally_as_it_is_cancelled_is_compensated_onc
     assert local_project.marks("order") == ["undone"]
 
 
+def finish_with_child_cancelled_mid_call(project):
+    run = project.q.dispatch("parent")
+    with project.working():
+        eventually(lambda: project.marks("order"))
+        project.q.cancel(name="child")
+        project.mark("go")
+        return project.q.wait(run, timeout=60)
+
+
 def test_a_child_of_finally_that_an_operator_cancels_too_late_fails_its_step(local_project):
     local_project.apply(
         """
@@ -563,13 +572,7 @@ def test_a_child_of_finally_that_an_operator_cancels_too_late_fails_its_step(loc
         """,
         HANDLERS,
     )
-    q = local_project.q
-    run = q.dispatch("parent")
-    with local_project.working():
-        eventually(lambda: local_project.marks("order"))
-        q.cancel(name="child")
-        local_project.mark("go")
-        assert q.wait(run, timeout=60).error.type == "Cancelled"
+    assert finish_with_child_cancelled_mid_call(local_project).error.type == "Cancelled"
 
 
 def test_a_child_that_an_operator_cancels_too_late_is_compensated(local_project):
@@ -582,11 +585,5 @@ def test_a_child_that_an_operator_cancels_too_late_is_compensated(local_project)
         """,
         HANDLERS,
     )
-    q = local_project.q
-    run = q.dispatch("parent")
-    with local_project.working():
-        eventually(lambda: local_project.marks("order"))
-        q.cancel(name="child")
-        local_project.mark("go")
-        assert q.wait(run, timeout=60).error.type == "Cancelled"
+    assert finish_with_child_cancelled_mid_call(local_project).error.type == "Cancelled"
     assert local_project.marks("order") == ["slow began", "slow ended", "undone"]
