@@ -19,9 +19,11 @@ from queuety.restore.copying import definitions_of
 from queuety.store.database import Database
 from queuety.store.queries import catalog as catalog_queries
 from queuety.store.queries import history
+from queuety.store.queries.forks import ForkSource
 from queuety.store.statements import Query
 from queuety.store.transaction import Transaction
 from queuety.turn import artifacts, catalog
+from queuety.turn.forks import sources_and_self
 from queuety.turn.loading import Reader, no_such_run
 from queuety.values import JsonObject, loads
 
@@ -137,17 +139,22 @@ def _artifacts(database: Database, run_id: str) -> Iterator[StoredArtifact]:
 
 
 def _pieces(database: Database, run: Run) -> Iterator[Piece]:
-    """A piece may be of any size, so the reads grow only while the pieces are small."""
-    after, limit = "", 1
+    for source in database.peek(partial(sources_and_self, run_id=run.id)):
+        yield from _pieces_from(database, source)
+    yield from run.values.unwritten.values()
 
-    def read(transaction: Transaction) -> list[history.PieceRow]:
-        return transaction.all(history.pieces_after, run=run.id, after=after, limit=limit)
+
+def _pieces_from(database: Database, source: ForkSource) -> Iterator[Piece]:
+    """A piece may be of any size, so the reads grow only while the pieces are small."""
+    wanted, after, limit = {"run": source.source_id, "until": source.last_entry}, "", 1
+
+    def read(transaction: Transaction) -> list[history.StoredPiece]:
+        return transaction.all(history.pieces_after, after=after, limit=limit, **wanted)
 
     while rows := database.peek(read):
-        yield from (Piece(row.id, row.base, row.content, row.layout) for row in rows)
+        yield from map(Piece._make, rows)
         fitting = _BYTES_PER_READ * len(rows) // sum(len(row.content) for row in rows)
         after, limit = rows[-1].id, max(min(2 * limit, fitting, _MOST_PIECES_PER_READ), 1)
-    yield from run.values.unwritten.values()
 
 
 def _revisions(transaction: Transaction, run: Run) -> list[Revision]:

@@ -10,10 +10,10 @@ from queuety.store.transaction import Transaction
 from queuety.times import iso
 from queuety.turn import artifacts
 from queuety.turn.loading import Reader
+from queuety.turn.notes import read_notes
 from queuety.values import loads
 
 _KINDS = {"log": LogLine, "chunk": Chunk}
-_BATCH = 200
 
 ALL_TASKS = range(2**62)
 
@@ -31,16 +31,7 @@ def of_tasks(
 def rows_of_tasks(
     database: Database, run_id: str, kinds: Sequence[str], tickets: range, after: int = 0
 ) -> Iterator[queries.StoredNote]:
-    wanted = {"run": run_id, "kinds": list(kinds), "first": tickets.start, "last": tickets.stop - 1}
-
-    def read(transaction: Transaction) -> list[queries.StoredNote]:
-        return transaction.all(queries.of_tasks, after=after, limit=_BATCH, **wanted)
-
-    while rows := database.peek(read):
-        yield from rows
-        if len(rows) < _BATCH:
-            return
-        after = rows[-1].id
+    return read_notes(database, queries.of_tasks, run_id, tickets, after, kinds=list(kinds))
 
 
 def artifacts_of(transaction: Transaction, run_id: str) -> list[Artifact]:

@@ -13,7 +13,7 @@ from queuety.records.row_ids import RUN_ID, first_run_id
 from queuety.store.database import Database
 from queuety.store.queries import purging as queries
 from queuety.store.queries import runs
-from queuety.store.transaction import Transaction
+from queuety.store.transaction import Lock, Transaction
 from queuety.turn import catalog
 from queuety.turn.loading import Reader
 
@@ -70,9 +70,19 @@ def _goes_with_parent(parent_status: str | None, position: str) -> bool:
 def _delete(ids: list[str], cutoff: float, transaction: Transaction) -> int:
     locked = dict(transaction.all(queries.lock_ended, ids=ids, cutoff=cutoff))
     transaction.run(queries.drop_keys, digests=[digest for digest in locked.values() if digest])
-    for query in queries.drop_everything:
+    for query in queries.drop_runs:
         transaction.run(query, ids=list(locked))
+    _delete_history(transaction, list(locked))
     return len(locked)
+
+
+def _delete_history(transaction: Transaction, ids: list[str]) -> None:
+    """What forks share of a purged run's history stays, and goes with the last of those forks."""
+    transaction.lock(Lock.PURGE)  # or two purges would each leave shared history to the other
+    sources = {id for (id,) in transaction.all(queries.drop_fork_sources, ids=ids)}
+    existing = {row.id for row in transaction.all(runs.statuses, ids=list(sources))}
+    for query in queries.drop_history:
+        transaction.run(query, ids=[*ids, *(sources - existing)])
 
 
 def _needed_by_live_runs(transaction: Transaction) -> set[str]:

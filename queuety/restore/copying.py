@@ -9,9 +9,10 @@ from queuety.records.row_ids import new_run_id
 from queuety.records.timeline import split_page
 from queuety.restore.snapshots import past_of, present_of, put_in_place
 from queuety.store.queries import catalog as catalog_queries
-from queuety.store.queries import history
+from queuety.store.queries import forks, history
 from queuety.store.transaction import Transaction
 from queuety.turn import catalog
+from queuety.turn.forks import share_history
 from queuety.turn.turn import Turn
 from queuety.values import dumps
 
@@ -22,21 +23,17 @@ def fork(turn: Turn, source: Run, entry: int) -> str:
     past = (
         present_of(source) if entry == source.seq else past_of(turn, source.id, definition, entry)
     )
-    runs = {"source": source.id, "copy": id}
-    transaction.run(history.copy_pieces, **runs)  # first, as `past` may bring some of them too
     run = put_in_place(turn, past, definition, id, entry)
     last = max(entry, run.seq)
-    skipped = [str(ticket) for ticket in unattempted_calls(run)]
-    transaction.run(history.copy_artifacts, **runs)
-    transaction.run(history.copy_notes, until=run.seq, skipped=skipped, **runs)
-    transaction.run(history.copy_pages, until=last - 1, **runs)
-    _copy_last_page(transaction, source.id, id, last)
+    page_start = _copy_last_page(transaction, source.id, id, last)
+    share_history(transaction, source.id, id, page_start, run.seq, unattempted_calls(run))
+    transaction.run(forks.copy_artifacts, source=source.id, copy=id)
     start_copy(turn, run, source.id, last, definitions_of(transaction, source))
     return id
 
 
 def start_copy(turn: Turn, run: Run, source_id: str, last: int, needed: list[Definition]) -> None:
-    """`last` is the last entry that was copied.
+    """`last` is the last entry that the copy has from its source.
 
     The copy keeps to the `needed` definitions, as far as their names are not applied.
     """
@@ -61,10 +58,14 @@ def definitions_of(transaction: Transaction, run: Run) -> list[Definition]:
     return list(found.values())
 
 
-def _copy_last_page(transaction: Transaction, source_id: str, id: str, last: int) -> None:
-    """Its entries end at `last`. Its later restore points stay, but no entry leads to them."""
-    (page,) = transaction.all(history.pages, id=source_id, after=last - 1, pages=1)
+def _copy_last_page(transaction: Transaction, source_id: str, id: str, last: int) -> int:
+    """Copy the page that has the entry `last`, cut after it. Returns the entry before the page.
+
+    Its later restore points stay, but no entry leads to them.
+    """
+    (page,) = transaction.all(history.pages_between, id=source_id, after=last - 1, until=last)
     stored = split_page(page.entries)
-    kept = stored[: len(stored) - (page.last_entry - last)]
-    copy = page._replace(run_id=id, last_entry=last, entries=dumps(kept))
+    page_start = page.last_entry - len(stored)
+    copy = page._replace(run_id=id, last_entry=last, entries=dumps(stored[: last - page_start]))
     transaction.write([(history.add_pages, [copy])])
+    return page_start

@@ -43,7 +43,7 @@ class Put:
     """Inserts many rows. A row whose key exists is an error, unless an option below is set."""
 
     table: Table
-    columns: Sequence[str]
+    columns: Sequence[str]  # in the table's order, which is how SQLite's statement lists them
     keep: bool = False  # keep the old row as it is
     replace: Sequence[str] = ()  # overwrite these columns of the old row
     add: Sequence[str] = ()  # add the new values to these columns of the old row

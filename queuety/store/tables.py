@@ -102,6 +102,22 @@ values = _table(
     Column("base", Key),
     _required("content"),
     Column("layout", Text),
+    _required("page_start", BigInteger),  # the entry before the first page that needs it, or 0
+    rowid=True,
+)
+
+# One row for each run that a fork comes from: its source, that one's source, and so on. The fork
+# reads that run's pages, values and notes within these bounds, and they outlive a purge of it.
+fork_sources = _table(
+    "fork_sources",
+    _key("run_id"),
+    _key("generation", Integer),  # 0 for the oldest source
+    _required("source_id", Key),
+    _required("last_entry", BigInteger),  # of the last page that is shared
+    _required("last_note", BigInteger),  # the source's newest note when it was forked
+    _required("last_ticket", BigInteger),  # the notes of later steps are not shared
+    _required("skipped_tickets"),  # as JSON, calls that the fork starts over without their notes
+    Index("queuety_fork_sources_source", "source_id", "run_id"),
     rowid=True,
 )
 

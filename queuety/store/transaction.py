@@ -15,6 +15,7 @@ class Lock(IntEnum):
     MIGRATION = 1
     CATALOG = 2
     LIMITS = 3
+    PURGE = 4
 
 
 class Transaction:

@@ -23,7 +23,7 @@ from queuety.store.transaction import Transaction
 from queuety.turn import catalog
 from queuety.values import loads
 
-_MOST_PAGES = 256
+_FEWEST_ENTRIES, _MOST_ENTRIES = 8, 512  # in one read
 
 
 class Reader:
@@ -59,15 +59,16 @@ class Reader:
 
     def entries(self, run_id: str, after: int = 0) -> Iterator[Entry]:
         """It reads few pages at first, and more at a time as more are taken."""
-        values, count = LargeValues(run_id), 1
-        while pages := self.transaction.all(history.entries, id=run_id, after=after, pages=count):
-            for page in pages:
+        values, count = LargeValues(run_id), _FEWEST_ENTRIES
+        while True:
+            until = after + count
+            for page in self._pages(run_id, after, until):
                 stored = split_page(page.entries)
                 yield from self._decode_page(page, stored[after - page.last_entry :], values)
                 after = page.last_entry
-            if len(pages) < count:
+            if after < until:
                 return
-            count = min(count * 4, _MOST_PAGES)
+            count = min(count * 4, _MOST_ENTRIES)
 
     def entries_at(self, run_id: str, ids: Iterable[int]) -> Iterator[Entry]:
         """`ids` ascend. It reads only their pages, and more at a time while they lie close."""
@@ -78,13 +79,15 @@ class Reader:
         for id in ids:
             while id > reached:
                 if not pages:
-                    count = min(count * 2, _MOST_PAGES) if id == reached + 1 else 1
-                    pages += self.transaction.all(
-                        history.entries, id=run_id, after=id - 1, pages=count
-                    )
+                    is_close = id <= reached + _FEWEST_ENTRIES
+                    count = min(count * 2, _MOST_ENTRIES) if is_close else 1
+                    pages += self._pages(run_id, id - 1, id - 1 + count)
                 page = pages.popleft()
                 reached, stored = page.last_entry, split_page(page.entries)
             yield from self._decode_page(page, [stored[id - reached - 1]], values)
+
+    def _pages(self, run_id: str, after: int, until: int) -> list[history.Entries]:
+        return self.transaction.all(history.entries_between, id=run_id, after=after, until=until)
 
     def _decode_page(
         self, page: history.Entries, stored: list[Raw], values: LargeValues
@@ -99,7 +102,7 @@ class Reader:
             rows = self.transaction.all(query, run=run_id, ids=ids)
         except self.transaction.dialect.errors as error:  # an expression may be reading the value
             raise ValueUnreadable(error) from error
-        return [Piece(row.id, row.base, row.content, row.layout) for row in rows]
+        return list(map(Piece._make, rows))
 
     def fetch_strands(self, wanted: Iterable[tuple[Run, str]]) -> None:
         """Read in one go the items' strands that would otherwise be read one by one."""

@@ -44,8 +44,8 @@ def outbox_row(target: str, happening: Input, now: float) -> tuple[str, str]:
     return target, dumps(happening)
 
 
-def piece_rows(run_id: str, pieces: Iterable[Piece]) -> list[PieceRow]:
-    return [PieceRow(run_id, *piece) for piece in pieces]
+def piece_rows(run_id: str, pieces: Iterable[Piece], page_start: int = 0) -> list[PieceRow]:
+    return [PieceRow(run_id, *piece, page_start) for piece in pieces]
 
 
 def task_row(run: Run, task: Task) -> TaskRow:
@@ -125,7 +125,7 @@ class Writer:
             self._add_run(run, page.position, stored_status)
             self.pages.append(TimelinePage(run.id, run.seq, page.entries, page.restore_points))
             if page.pieces:
-                self.pieces += piece_rows(run.id, page.pieces)
+                self.pieces += piece_rows(run.id, page.pieces, run.seq - len(run.entries))
         if run.parts.changed:
             for key, value in run.parts.changed.items():
                 if value is None:

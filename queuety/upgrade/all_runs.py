@@ -42,7 +42,7 @@ def convert_all(transaction: Transaction, convert: Conversion) -> None:
 
 
 def _read_entry(transaction: Transaction, run_id: str, id: int) -> JsonObject:
-    (page,) = transaction.all(history.entries, id=run_id, after=id - 1, pages=1)
+    (page,) = transaction.all(history.entries_between, id=run_id, after=id - 1, until=id)
     entry: JsonObject = loads(split_page(page.entries)[id - page.last_entry - 1])
     return entry
 

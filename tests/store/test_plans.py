@@ -5,7 +5,7 @@ from importlib import import_module
 from pkgutil import iter_modules
 
 from queuety.store import queries
-from queuety.store.queries import history, limits, notes, polling, purging, runs, tasks
+from queuety.store.queries import forks, history, limits, notes, polling, purging, runs, tasks
 from queuety.store.statements import Query
 
 # These read what is bounded by the workers or the work in flight, or stop at a limit.
@@ -15,13 +15,13 @@ BOUNDED = (
 SCANS_ON_PURPOSE = {tasks.by_partition, polling.partitions_with_work, runs.live_family}
 QUERIES = {
     f"{module.__name__.rpartition('.')[2]}.{name}": query
-    for module in (history, limits, notes, purging, runs, polling, tasks)
+    for module in (forks, history, limits, notes, purging, runs, polling, tasks)
     for name, query in vars(module).items()
     if isinstance(query, Query) and query not in SCANS_ON_PURPOSE
 }
 FILTERS = ["name", "status", "name status", "parent_id", "kind"]
 QUERIES |= {f"page by {by}": runs.page(frozenset(by.split())) for by in FILTERS}
-QUERIES |= {f"purge {number}": query for number, query in enumerate(purging.drop_everything)}
+QUERIES |= {f"purge {n}": query for n, query in enumerate(purging.drop_runs + purging.drop_history)}
 EXPECTED_INDEX = {
     "tasks.claim": "queuety_tasks_ready",
     "limits.hold_back": "queuety_tasks_groups",

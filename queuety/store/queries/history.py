@@ -1,11 +1,14 @@
-"""Timelines with their restore points, the large values that they refer to, and copying them."""
+"""Timelines with their restore points, and the large values that they refer to.
+
+A fork's earlier pages and values are stored under the runs that it comes from; see `forks`.
+"""
 
 from typing import Any, NamedTuple
 
-from sqlalchemy import Table, Text, bindparam, cast, func, insert, select
+from sqlalchemy import bindparam, cast, func, select
 
-from queuety.store.statements import Among, Put, Query, fixed, listed, returns
-from queuety.store.tables import artifacts, notes, timeline, values
+from queuety.store.statements import Among, Put, fixed, listed, returns
+from queuety.store.tables import Key, fork_sources, timeline, values
 
 
 class TimelinePage(NamedTuple):
@@ -32,99 +35,88 @@ class PieceRow(NamedTuple):
     base: str | None
     content: str
     layout: str | None
+    page_start: int
+
+
+class StoredPiece(NamedTuple):
+    id: str
+    base: str | None
+    content: str
+    layout: str | None
 
 
 add_pages = Put(timeline, TimelinePage._fields)
 add_pieces = Put(values, PieceRow._fields, keep=True)
 
-
-def _pages(*columns: Any) -> Any:
-    """The first `pages` pages of a run that go past the entry `after`."""
-    later = (timeline.c.run_id == bindparam("id")) & (timeline.c.last_entry > bindparam("after"))
-    return select(*columns).where(later).order_by(timeline.c.last_entry).limit(bindparam("pages"))
+_PIECE = [values.c[name] for name in StoredPiece._fields]
 
 
-@returns(TimelinePage)
-def pages() -> Any:
-    return _pages(*timeline.c)
+def _is_own_or_shared(table: Any, run: str) -> Any:
+    """The row is stored under the run in that parameter, or under one that it comes from."""
+    sources = select(fork_sources.c.source_id).where(fork_sources.c.run_id == bindparam(run))
+    return Among(table.c.run_id, sources.union_all(select(cast(bindparam(run), Key))))
 
 
-@returns(Entries)
-def entries() -> Any:
-    return _pages(timeline.c.last_entry, timeline.c.entries, timeline.c.restore_points.is_(None))
+def _first(rows: Any) -> Any:
+    return rows.limit(fixed(1)).scalar_subquery()
 
 
 def _between(*columns: Any) -> Any:
-    """The pages of a run that hold its entries from after `after` up to `until`."""
-    later = timeline.alias("later")
-    until: Any = bindparam("until")
-    ends = select(later.c.last_entry).where(later.c.run_id == bindparam("id"))
-    last = ends.where(later.c.last_entry >= until).order_by(later.c.last_entry).limit(fixed(1))
-    within = timeline.c.last_entry <= func.coalesce(last.scalar_subquery(), until)
-    return _pages(*columns).where(within).limit(None)
+    """The pages of the run `id` that hold its entries from after `after` up to `until`."""
+    source, page, later = fork_sources.c, timeline.c, timeline.alias("later").c
+    id, until = bindparam("id", type_=Key), bindparam("until", type_=page.last_entry.type)
+    holders = select(source.source_id).where(source.run_id == id, source.last_entry >= until)
+    holder = func.coalesce(_first(holders.order_by(source.generation)), id)
+    ends = select(later.last_entry).where(later.run_id == holder, later.last_entry >= until)
+    shared = select(source.last_entry).where(source.run_id == id, source.source_id == page.run_id)
+    found = select(*columns).where(
+        _is_own_or_shared(timeline, "id"),
+        page.last_entry > bindparam("after"),
+        page.last_entry <= func.coalesce(_first(ends.order_by(later.last_entry)), until),
+        page.last_entry <= func.coalesce(_first(shared), page.last_entry),
+    )
+    return found.order_by(page.last_entry)
+
+
+@returns(TimelinePage)
+def pages_between() -> Any:
+    """Whole pages."""
+    return _between(*timeline.c)
 
 
 @returns(Entries)
 def entries_between() -> Any:
-    return _between(*entries.build().selected_columns)
+    """Pages without their restore points."""
+    return _between(timeline.c.last_entry, timeline.c.entries, timeline.c.restore_points.is_(None))
 
 
 @returns(RestorePoints)
 def restore_points_between() -> Any:
+    """Pages without their entries."""
     return _between(timeline.c.last_entry, timeline.c.restore_points)
 
 
-def _pieces(*conditions: Any) -> Any:
-    return select(*values.c).where(values.c.run_id == bindparam("run"), *conditions)
-
-
-@returns(PieceRow)
+@returns(StoredPiece)
 def pieces() -> Any:
-    return _pieces(Among(values.c.id, "ids"))
+    """The pieces with these ids."""
+    return select(*_PIECE).where(_is_own_or_shared(values, "run"), Among(values.c.id, "ids"))
 
 
-@returns(PieceRow)
+@returns(StoredPiece)
 def pieces_with_bases() -> Any:
     """These pieces, the ones that they add to, and so on. Each hop is one look at the key."""
     ids, piece = listed("ids"), values.alias("piece")
-    chain = select(cast(ids.c.value, values.c.id.type).label("id")).cte("chain", recursive=True)
-    base = select(piece.c.base).where(piece.c.run_id == bindparam("run"), piece.c.id == chain.c.id)
-    chain = chain.union(select(base.scalar_subquery()).where(chain.c.id.is_not(None)))
-    return _pieces(Among(values.c.id, select(chain.c.id)))
+    chain = select(cast(ids.c.value, Key).label("id")).cte("chain", recursive=True)
+    base = select(piece.c.base).where(_is_own_or_shared(piece, "run"), piece.c.id == chain.c.id)
+    chain = chain.union(select(_first(base)).where(chain.c.id.is_not(None)))
+    return select(*_PIECE).where(
+        _is_own_or_shared(values, "run"), Among(values.c.id, select(chain.c.id))
+    )
 
 
-@returns(PieceRow)
+@returns(StoredPiece)
 def pieces_after() -> Any:
-    later = _pieces(values.c.id > bindparam("after"))
-    return later.order_by(values.c.id).limit(bindparam("limit"))
-
-
-def _copy(table: Table, *conditions: Any) -> Any:
-    """Copy rows of the run `source` to the run `copy`, inside the database."""
-    columns = [each for each in table.c if each.name != "run_id" and each.autoincrement is not True]
-    rows = select(cast(bindparam("copy"), table.c.run_id.type), *columns)
-    rows = rows.where(table.c.run_id == bindparam("source"), *conditions)
-    names = ["run_id", *(column.name for column in columns)]
-    return insert(table).from_select(names, rows.order_by(*table.primary_key))
-
-
-@Query
-def copy_pages() -> Any:
-    return _copy(timeline, timeline.c.last_entry <= bindparam("until"))
-
-
-@Query
-def copy_pieces() -> Any:
-    return _copy(values)
-
-
-@Query
-def copy_artifacts() -> Any:
-    return _copy(artifacts)
-
-
-@Query
-def copy_notes() -> Any:
-    """Those of the steps that had begun by the entry `until`, but for the tickets in `skipped`."""
-    not_skipped = cast(notes.c.ticket, Text).not_in(select(listed("skipped").c.value))
-    return _copy(notes, notes.c.ticket <= bindparam("until"), not_skipped)
+    """A batch, by id, of the pieces that `run` stored with its pages that begin by `until`."""
+    later = (values.c.run_id == bindparam("run")) & (values.c.id > bindparam("after"))
+    found = select(*_PIECE).where(later, values.c.page_start <= bindparam("until"))
+    return found.order_by(values.c.id).limit(bindparam("limit"))

@@ -24,6 +24,10 @@ class StoredNote(NamedTuple):
     content: str
 
 
+class NoteId(NamedTuple):
+    id: int
+
+
 class ArtifactContent(NamedTuple):
     format: str
     content: bytes
@@ -42,26 +46,32 @@ _STORED = [notes.c[name] for name in StoredNote._fields]
 add = Put(notes, NoteRow._fields)
 
 
-@returns(StoredNote)
-def of_run() -> Any:
-    """A run's notes of some kinds, from after an id."""
-    later = (notes.c.run_id == bindparam("run")) & (notes.c.id > bindparam("after"))
-    found = select(*_STORED)
-    return found.where(later, Among(notes.c.kind, "kinds")).order_by(notes.c.id)
+def _batch(*conditions: Any) -> Any:
+    """The first `limit` notes stored under `run`, from after the id `after` up to `last_note`."""
+    within = (notes.c.id > bindparam("after")) & (notes.c.id <= bindparam("last_note"))
+    found = select(*_STORED).where(notes.c.run_id == bindparam("run"), within, *conditions)
+    return found.order_by(notes.c.id).limit(bindparam("limit"))
 
 
 @returns(StoredNote)
 def of_tasks() -> Any:
-    """The first `limit` notes of `of_run` that the tasks from `first` to `last` wrote."""
+    """Notes of some `kinds` that the tasks from `first` to `last` wrote."""
     theirs = (notes.c.ticket + fixed(0)).between(bindparam("first"), bindparam("last"))
-    return of_run.build().where(theirs).limit(bindparam("limit"))
+    return _batch(Among(notes.c.kind, "kinds"), theirs)
 
 
 @returns(StoredNote)
 def chunks_of_task() -> Any:
-    """All that the attempts of one task emitted."""
-    wanted = (notes.c.run_id == bindparam("run")) & (notes.c.ticket == bindparam("of"))
-    return select(*_STORED).where(wanted, notes.c.kind == fixed("chunk")).order_by(notes.c.id)
+    """What the attempts of the task `first` emitted, unless it is later than `last`."""
+    its = (notes.c.ticket == bindparam("first")) & (notes.c.ticket + fixed(0) <= bindparam("last"))
+    return _batch(notes.c.kind == fixed("chunk"), its)
+
+
+@returns(NoteId)
+def newest() -> Any:
+    """The last note that is stored under a run."""
+    own = select(notes.c.id).where(notes.c.run_id == bindparam("run"))
+    return own.order_by(notes.c.id.desc()).limit(fixed(1))
 
 
 def _the_artifact() -> Any:

@@ -6,9 +6,10 @@ from sqlalchemy import Table, bindparam, case, delete, exists, select
 
 from queuety.store.queries.runs import LIVE
 from queuety.store.queries.tasks import of_listed_runs, of_run
-from queuety.store.statements import Among, Query, fixed, returns
+from queuety.store.statements import Among, Id, Query, fixed, returns
 from queuety.store.tables import (
     artifacts,
+    fork_sources,
     idempotency_keys,
     notes,
     outbox,
@@ -88,8 +89,31 @@ def _by_range(table: Table) -> Query[Any]:
     return Query(lambda: delete(table).where(Among(table.c.id, of_listed_runs(table))))
 
 
-drop_everything = (
-    *(_by_column(table, "run_id") for table in (timeline, values, notes, artifacts, outbox)),
+drop_runs = (
+    *(_by_column(table, "run_id") for table in (artifacts, outbox)),
     *(_by_range(table) for table in (parts, tasks)),
     _by_column(runs, "id"),
+)
+
+
+@returns(Id)
+def drop_fork_sources() -> Any:
+    """Stop these runs from sharing history. Returns the runs that they shared it with."""
+    theirs = delete(fork_sources).where(Among(fork_sources.c.run_id, "ids"))
+    return theirs.returning(fork_sources.c.source_id)
+
+
+def _unless_shared(table: Table, *bounds: Any) -> Query[Any]:
+    """Delete the rows of some runs, but for those within the bounds of what a fork reads."""
+    forks = select(fork_sources.c.run_id).where(fork_sources.c.source_id == table.c.run_id, *bounds)
+    unshared = forks.limit(fixed(1)).scalar_subquery().is_(None)  # NOT EXISTS may scan all forks
+    return Query(lambda: delete(table).where(Among(table.c.run_id, "ids"), unshared))
+
+
+drop_history = (
+    _unless_shared(timeline, timeline.c.last_entry <= fork_sources.c.last_entry),
+    _unless_shared(values, values.c.page_start <= fork_sources.c.last_entry),
+    _unless_shared(
+        notes, notes.c.id <= fork_sources.c.last_note, notes.c.ticket <= fork_sources.c.last_ticket
+    ),
 )

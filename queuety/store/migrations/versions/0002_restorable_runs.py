@@ -43,7 +43,19 @@ def upgrade() -> None:
         sa.Column("base", Key),
         sa.Column("content", sa.Text, nullable=False),
         sa.Column("layout", sa.Text),
+        sa.Column("page_start", sa.BigInteger, nullable=False),
     )
+    op.create_table(
+        "queuety_fork_sources",
+        sa.Column("run_id", Key, primary_key=True),
+        sa.Column("generation", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("source_id", Key, nullable=False),
+        sa.Column("last_entry", sa.BigInteger, nullable=False),
+        sa.Column("last_note", sa.BigInteger, nullable=False),
+        sa.Column("last_ticket", sa.BigInteger, nullable=False),
+        sa.Column("skipped_tickets", sa.Text, nullable=False),
+    )
+    op.create_index("queuety_fork_sources_source", "queuety_fork_sources", ["source_id", "run_id"])
 
 
 def _rename() -> None:
