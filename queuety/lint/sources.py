@@ -65,8 +65,15 @@ class Sources:
         try:
             text = read_text(file)
             findings = FileFindings(file, split_lines(text))
+            others = []
             for document in load_documents(text, file):
-                self._take(Findings(document, findings), named)
+                if document.kind or named or _resembles_ours(document):
+                    self._take(Findings(document, findings))
+                else:
+                    others.append(document)
+            # Beside a definition, such a document was probably cut off it by a stray `---`.
+            for document in others if len(self.documents) > before else ():
+                self._take(Findings(document, findings))
         except YamlError as error:
             findings.add(error.code, error.position, str(error))
         except OSError as error:
@@ -75,10 +82,8 @@ class Sources:
         self._findings.append(findings)
         return bool(findings.problems) or len(self.documents) > before
 
-    def _take(self, findings: Findings, named: bool) -> None:
+    def _take(self, findings: Findings) -> None:
         document = findings.document
-        if not (document.kind or named or _resembles_ours(document)):
-            return
         for error in document.errors:
             findings.has_errors |= findings.file.add(error.code, error.position, str(error))
         if fault := _kind_fault(document):

@@ -130,3 +130,11 @@ def test_applying_counts_only_what_is_stored(write):
     parent = write("parent.yaml", PARENT)
     assert "child.yaml too" in lint([parent], applied={}).errors[0].message
     assert lint([parent], applied={"kind": build(child.content)}).problems == []
+
+
+@pytest.mark.parametrize("cut_off", ["finally: [set: {a: 1}]\n", "deadline: 1h\n"])
+def test_keys_that_a_stray_separator_cuts_off_a_definition_are_an_error(write, cut_off):
+    write("definitions/other_tool.yaml", cut_off)
+    write("definitions/a.yaml", f"{CHILD}---\n{cut_off}")
+    write("definitions/b.yaml", f"{cut_off}---\n{PARENT}")
+    assert codes(lint(["definitions"])) == ["document-kind"] * 2
