@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from hashlib import sha256
 from math import floor
 from typing import TYPE_CHECKING, Any
@@ -109,11 +110,25 @@ def _fire(turn: Turn, row: ScheduleRow, started: list[tuple[str, float]]) -> Sch
     except InvalidInput as refusal:  # an earlier release may have accepted this payload
         _log.error("Skipped %s for %s: %s", row.name, iso(slot), refusal)
         return passed
-    key = key and f"{key}@{iso(slot)}"  # or all slots would share one key, and one run
+    key = key and _key_of_slot(definition, row.number, key, slot)
     origin = Origin(new_run_id(now), now, key, scheduled_at=slot)
     (id,) = turn.dispatch(definition, [Started(origin, payload)])
     started.append((row.name, slot))
     return passed._replace(last_run=id)
+
+
+def _key_of_slot(definition: Workflow, number: int, key: str, slot: float) -> str:
+    """Each slot gets a run, and so does each payload of entries whose keys come out the same."""
+    entries = definition.schedules[: number + 1]
+    payloads = [encode(it.payload) for it in entries if _key(definition, it) == key]
+    place = list(dict.fromkeys(payloads)).index(payloads[-1])
+    return f"{key}@{iso(slot)}" + (f"#{place + 1}" if place else "")
+
+
+def _key(definition: Workflow, schedule: Schedule) -> str | None:
+    with suppress(InvalidInput):
+        return admit(definition, schedule.payload)[1]
+    return None
 
 
 def _last_run(turn: Turn, row: ScheduleRow) -> Origin | None:

@@ -157,3 +157,25 @@ def test_a_stored_payload_that_is_refused_skips_its_slot_and_stops_nothing_else(
     assert {it.next_at[11:16] for it in local_project.q.schedules()} == {"02:00"}
     assert "Skipped w for 2027-01-01T01:00:00" in caplog.text
     assert "schedule.payload.to is not valid: '@' is not a valid 'email'." in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("key", "keys"),
+    [("all", ["all@SLOT", "all@SLOT#2"]), ("{{ state.zone }}", ["eu@SLOT", "us@SLOT"])],
+)
+def test_entries_with_one_slot_share_a_run_only_if_their_payloads_are_equal(project, key, keys):
+    project.freeze_clock(parse_timestamp("2027-01-01T00:30Z"))
+    project.apply(f"""
+        workflow: w
+        idempotency_key: "{key}"
+        schedule:
+          - {{cron: '0 * * * *', payload: {{zone: eu}}}}
+          - {{cron: '0 1 * * *', payload: {{zone: eu}}}}
+          - {{cron: '0 * * * *', payload: {{zone: us}}}}
+        steps: [set: {{}}]
+    """)
+    project.advance(1800)
+    slot = iso(project.clock.now)
+    runs = [project.q.status(run.id) for run in project.q.list_runs()]
+    found = sorted((run.state["zone"], run.idempotency_key.replace(slot, "SLOT")) for run in runs)
+    assert found == list(zip(["eu", "us"], keys, strict=True))
