@@ -49,6 +49,7 @@ class Note(Struct):
     kind: Literal["log", "chunk"]
     task: int
     body: JsonObject
+    after_entry: int = 0  # absent in format 1
 
 
 class StoredArtifact(Struct):
@@ -129,7 +130,7 @@ def _entries(database: Database, run: Run) -> Iterator[Raw]:
 
 def _notes(database: Database, run: Run) -> Iterator[Note]:
     for row in notes.rows_of_tasks(database, run.id, ("log", "chunk"), range(run.seq + 1)):
-        yield Note(row.kind, row.ticket, loads(row.content))
+        yield Note(row.kind, row.ticket, loads(row.content), row.after_entry)
 
 
 def _artifacts(database: Database, run_id: str) -> Iterator[StoredArtifact]:

@@ -13,7 +13,6 @@ from queuety.client.exports import Checksum, Note, Page, StoredArtifact
 from queuety.client.json_streams import ObjectReader, Unacceptable
 from queuety.client.revisions import Revision, keep
 from queuety.definitions.model import Definition
-from queuety.engine.restoring import unattempted_calls
 from queuety.engine.run import Run
 from queuety.engine.scope import state_of
 from queuety.errors import InvalidInput, NotFound, QueuetyError, ValueUnreadable
@@ -190,10 +189,12 @@ def _last_moment(
 
 
 def _store_notes(transaction: Transaction, run: Run, exported: Export) -> None:
-    """A call that has yet to end an attempt starts over in the copy, so its notes stay behind."""
-    skipped = unattempted_calls(run)
-    kept = (each for each in _each(exported.notes, Note) if each.task not in skipped)
-    rows = (notes.NoteRow(run.id, each.kind, each.task, dumps(each.body)) for each in kept)
+    """As for a fork, a note after the last entry belongs to an attempt that starts over."""
+    rows = (
+        notes.NoteRow(run.id, each.kind, each.task, dumps(each.body), place)
+        for each in _each(exported.notes, Note)
+        if (place := each.after_entry or each.task) < run.seq
+    )
     _write(transaction, notes.add, rows, lambda row: len(row.content))
     for each in _each(exported.artifacts, StoredArtifact):
         packed = artifacts.Packed(each.key, each.form, each.content)

@@ -9,8 +9,8 @@ from queuety.store.queries import notes as queries
 from queuety.store.transaction import Transaction
 from queuety.times import iso
 from queuety.turn import artifacts
+from queuety.turn.forks import read_notes
 from queuety.turn.loading import Reader
-from queuety.turn.notes import read_notes
 from queuety.values import loads
 
 _KINDS = {"log": LogLine, "chunk": Chunk}
@@ -31,7 +31,8 @@ def of_tasks(
 def rows_of_tasks(
     database: Database, run_id: str, kinds: Sequence[str], tickets: range, after: int = 0
 ) -> Iterator[queries.StoredNote]:
-    return read_notes(database, queries.of_tasks, run_id, tickets, after, kinds=list(kinds))
+    wanted = {"kinds": list(kinds), "first": tickets.start, "last": tickets.stop - 1}
+    return read_notes(database, queries.of_tasks, run_id, after, **wanted)
 
 
 def artifacts_of(transaction: Transaction, run_id: str) -> list[Artifact]:

@@ -8,6 +8,7 @@ from typing import Any, cast
 
 from queuety.client.results import TracedAttempt, TracedTask
 from queuety.definitions.steps import Call
+from queuety.definitions.templates.numerals import as_in_format_0001
 from queuety.errors import StepError
 from queuety.history.executions import Execution, Status
 from queuety.history.fold import Fold
@@ -157,9 +158,9 @@ def _copied_arguments(call: Call, state: Mapping[str, Json]) -> JsonObject:
 def _computed_arguments(call: Call, state: Mapping[str, Json]) -> JsonObject:
     """Format 0001 recorded no argument that follows from the state, so it is evaluated again."""
     given = {}
-    with suppress(StepError):
-        for name, expression in call.arguments.items():
-            if expression.names <= {"state"}:
+    for name, expression in call.arguments.items():
+        if expression.names <= {"state"}:
+            with suppress(StepError), as_in_format_0001():
                 given[name] = expression.evaluate({"state": dict(state)})
     return given
 

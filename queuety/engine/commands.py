@@ -23,8 +23,11 @@ def objection(run: Run, command: Command) -> str | None:
         is_recalled = command.by and position.stopped_by_parent and status == "cancelled"
         return None if is_recalled and run.can_go_on else _objection_to_retry(run)
     if isinstance(command, Abandon):
-        return None if status == "failed" and relatives.children(run) else "it has no children"
+        was_retried = position.ending is None and not position.abandoned
+        return None if was_retried or relatives.awaits_parent(run) else "it has nothing to give up"
     if isinstance(command, Cancel) and status == "failed":
+        if position.abandoned and position.body_done and not command.by:
+            return "its steps succeeded, and its parent has gone on from that"
         return None if run.can_go_on else "it has failed for good"
     if position.phase == "ended":
         return f"it has ended as {status}"
@@ -44,9 +47,10 @@ def objection(run: Run, command: Command) -> str | None:
 
 
 def can_retry(run: Run) -> bool:
-    """Whether `retry` could help. One that is sure to fail again is accepted, but not offered."""
+    """Whether `retry` could help. A futile or unwanted one is accepted, but not offered."""
     position = run.position
-    return not _objection_to_retry(run) and (bool(position.undo_failed) or not position.permanent)
+    is_futile = position.permanent or (position.abandoned and not position.body_done)
+    return not _objection_to_retry(run) and (bool(position.undo_failed) or not is_futile)
 
 
 def _objection_to_retry(run: Run) -> str | None:
@@ -64,7 +68,7 @@ def obey(run: Run, command: Command) -> None:
     if not objection(run, command):
         run.record(command)
         _carry_out(run, command)
-    if isinstance(command, Cancel | Suspend):
+    if isinstance(command, Cancel | Suspend | Abandon):
         relatives.answer_if_void(run, command)
 
 
@@ -81,7 +85,7 @@ def _carry_out(run: Run, command: Command) -> None:
         case Resume():
             _resume(run)
         case Abandon():
-            relatives.stop_children(run, awaited=False)
+            _abandon(run, command)
 
 
 def _cancel(run: Run, cancel: Cancel) -> None:
@@ -91,6 +95,17 @@ def _cancel(run: Run, cancel: Cancel) -> None:
     if cancel.force and run.position.phase != "ended":
         error = Failure("Cancelled", "an operator ended the run before it had cleaned up")
         lifecycle.give_up(run, error_of(error, None))
+
+
+def _abandon(run: Run, abandon: Abandon) -> None:
+    position = run.position
+    if position.ending is None:  # an operator has retried it since its parent heard of the failure
+        _cancel(run, Cancel(by=abandon.by, watcher=abandon.watcher))
+        return
+    position.abandoned = True
+    relatives.stop_children(run, awaited=abandon.watcher is not None)
+    if abandon.watcher:
+        position.suspension = Suspension(watcher=abandon.watcher)
 
 
 def _pause(run: Run) -> None:
@@ -120,6 +135,8 @@ def _resume(run: Run) -> None:
 def _retry(run: Run, retry: Retry) -> None:
     position = run.position
     position.cleanup_error = position.undo_error = None
+    position.abandoned &= retry.by is None
+    relatives.end_parents_wait(run)
     if position.undo_failed:
         position.stopped_by_parent |= retry.by is not None
         compensation.queue_failed(run)

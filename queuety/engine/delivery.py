@@ -7,11 +7,12 @@ from queuety.engine.interpreter import call_top
 from queuety.engine.run import Run
 from queuety.engine.steps import aside
 from queuety.engine.steps.call import CallFrame
-from queuety.engine.steps.child import ChildFrame, forget_dismissed, take_note
+from queuety.engine.steps.child import ChildFrame
+from queuety.engine.steps.dismissing import dismiss, forget_dismissed, handle_child_end
 from queuety.engine.steps.runs import WatchingFrame
 from queuety.records.inputs import (
     Addressed,
-    ChildSuspended,
+    ChildStopped,
     Failed,
     HandedBack,
     HandlerMissing,
@@ -22,14 +23,16 @@ from queuety.records.inputs import (
     Succeeded,
     Woke,
 )
+from queuety.records.position import Watcher
 
 
-def deliver(run: Run, happening: Result | Woke | RunEnded | ChildSuspended) -> None:
+def deliver(run: Run, happening: Result | Woke | RunEnded | ChildStopped) -> None:
     """Give it to the frame with that ticket. What nothing waits for any more is dropped."""
     strand = run.find_strand(happening.strand)
     frame = strand.frames[-1] if strand and strand.frames and not strand.pending else None
-    if isinstance(happening, ChildSuspended) and forget_dismissed(run, happening.of):
+    if isinstance(happening, ChildStopped) and forget_dismissed(run, happening.of):
         run.record(happening)
+        undo.take_provisional(run, happening.of)
     elif strand is None or frame is None or frame.ticket != happening.of:
         _keep_late(run, happening)
     elif isinstance(happening, Woke):
@@ -40,10 +43,10 @@ def deliver(run: Run, happening: Result | Woke | RunEnded | ChildSuspended) -> N
         if isinstance(frame, WatchingFrame):
             run.record(happening)
             call_top(run, strand, frame.hear, happening)
-    elif isinstance(happening, ChildSuspended):
+    elif isinstance(happening, ChildStopped):
         if isinstance(frame, ChildFrame):
             run.record(happening)
-            frame.hear_suspended(run)
+            frame.hear_stopped(run)
             run.save(strand)
     elif isinstance(frame, CallFrame) and frame.expects(happening):
         if type(happening) is Succeeded and happening.cut_short:
@@ -73,17 +76,19 @@ def _keep_late(run: Run, result: Addressed) -> None:
         result = LateResult(**structs.asdict(result))
     elif not isinstance(result, Failed | Lost | RunEnded):
         return
-    provisional = undo.take_provisional(run, result.of)
+    provisional = undo.take_provisional(run, result.of)  # kept in case the step took effect
     is_set_aside = aside.awaits_late_result(run, result.of)
-    is_news = (
-        not isinstance(result, RunEnded)
-        or forget_dismissed(run, result.of)
-        or result.undo_error is not None
-    )
-    if is_news or provisional or is_set_aside:
+    if isinstance(result, RunEnded):
+        was_awaited = forget_dismissed(run, result.of)
+        if was_awaited or result.undo_error or result.awaits_parent or provisional or is_set_aside:
+            run.record(result)
+        if was_awaited or result.undo_error:
+            handle_child_end(run, result)
+        if result.awaits_parent:  # it failed before it could be cancelled
+            watcher = Watcher(run.id, result.strand, result.of)
+            dismiss(run, result.run, watcher, was_awaited, has_failed=True)
+    else:
         run.record(result)
-    if is_news and isinstance(result, RunEnded):
-        take_note(run, result)
     if is_set_aside and isinstance(result, LateResult | RunEnded) and _is_whole(result):
         aside.keep_late_result(run, result.of, result.output)
     if provisional and _may_have_had_effect(result):

@@ -116,11 +116,8 @@ def _go_on_restored(run: Run, restored: Rewound | Forked) -> None:
 def _settled(run: Run) -> None:
     if run.position.phase == "settling":
         lifecycle.settled(run)
-    elif (suspension := run.position.suspension) and suspension.watcher:
-        relatives.answer_suspend(run, suspension.watcher)
-        suspension.watcher = None
-        if run.position.phase == "ended":
-            run.position.suspension = None
+    else:
+        relatives.end_parents_wait(run)
 
 
 def _start(run: Run, start: Started) -> None:

@@ -198,8 +198,10 @@ def _fail(run: Run, strand: Strand, fault: Exception, entering: bool) -> tuple[S
     failed = strand.frames[-1]
     step = run.steps[failed.step]
     error, permanent = error_of(fault, step.name), _is_permanent(fault, failed, step, entering)
+    in_any_state = isinstance(step, Fail) and step.condition is None
     if isinstance(step, Fail) and (around := innermost(run, strand)):
         permanent = around.permanent  # `retry` skips this `fail`, and goes back to the caught step
+        in_any_state = False
     failed.bury(run, error)
     run.save(strand)
     run.record(entries.StepFailed(of=failed.ticket, strand=strand.id, error=error))
@@ -207,7 +209,7 @@ def _fail(run: Run, strand: Strand, fault: Exception, entering: bool) -> tuple[S
         for depth in reversed(range(len(strand.frames))):
             frame = strand.frames[depth]
             if (catch := run.steps[frame.step].catch) and type(frame) is not CatchFrame:
-                take_over(run, strand, depth, error, permanent)
+                take_over(run, strand, depth, error, permanent, in_any_state)
                 return strand, catch
         if (parent := run.parent_of(strand)) is None:
             run.ends.append(StrandEnd(strand, error=error, permanent=permanent))

@@ -36,6 +36,16 @@ class Invocation(Struct):
     names: JsonObject  # the rest of its scope
     is_repeat: bool  # the handler has begun before, for this execution of the step
     as_of: int  # the entry that `state` is from, if it may have changed since the step began
+    undone: list[tuple[int, int]]  # the first and last entry of what each rewind undid
+
+    def is_undone(self, after_entry: int) -> bool:
+        """Whether a rewind has undone what happened right after that entry."""
+        return any(first - 1 <= after_entry <= last for first, last in self.undone)
+
+    def place_in(self, run: Run) -> int:
+        """The entry after which its notes go. If it has outlived a rewind, they count as undone."""
+        undone = run.position.undone
+        return undone[-1][1] if undone and undone != self.undone else run.seq
 
     def scope(self, wanted: Container[str]) -> JsonObject:
         scope = {**self.names, "state": self.state}
@@ -71,6 +81,7 @@ def invocation(run: Run, strand_id: str, ticket: int, source: ValueSource) -> In
         names_of(run, strand),
         frame.attempt > 1 or frame.was_lost,
         run.seq if may_have_changed else 0,
+        run.position.undone,
     )
 
 

@@ -62,7 +62,8 @@ def end(
     position.cleaned_up, position.finished_at = False, None
     run.halt_tasks(Halt.CANCEL if for_good else Halt.UNSTARTED)
     awaited = awaited or run.awaits_handlers
-    if for_good or (run.definition.has_children and compensation.is_ahead(run)):
+    is_final = for_good or position.abandoned
+    if is_final or (run.definition.has_children and compensation.is_ahead(run)):
         relatives.stop_children(run, awaited)
     else:
         relatives.suspend_children(run, awaited)
@@ -87,9 +88,15 @@ def _stays_paused(run: Run) -> bool:
 
 def settled(run: Run) -> None:
     position = run.position
+    position.has_cancelled_calls = False
+    if phase := position.next_phase:
+        position.next_phase = None
+        _go_on_cleaning(run, phase)
+        return
     compensates = bool(position.undo) and compensation.is_allowed(run)
-    has_suspended = compensates and any(frame.suspended for _, frame in relatives.children(run))
-    if has_suspended and run.services.may_record(entries.ChildrenCancelled):
+    children = relatives.children(run) if compensates else []
+    has_open_child = any(frame.suspended or frame.child_failed for _, frame in children)
+    if has_open_child and run.services.may_record(entries.ChildrenCancelled):
         # A late success must be compensated, so no retry will resume the suspended children.
         run.record(entries.ChildrenCancelled())
         relatives.stop_children(run, awaited=True)
@@ -110,14 +117,28 @@ def cleanup_ended(run: Run, ended: StrandEnd) -> None:
         compensation.note_end(run, ended.strand, error)
     if error or ended.stops_run:
         abandon(run, ended.strand.id)
+    following: Phase
     if position.phase == "compensating":
-        compensate(run)
+        following = "compensating"
     elif error and position.ending == "completed":
         position.ending, position.error, position.cleaned_up = "failed", error, True
-        _clean_up(run, "on_failure")
+        following = "on_failure"
     else:
         position.cleanup_error = error or position.cleanup_error
-        _clean_up(run, "finally" if position.phase == "on_failure" else "ended")
+        following = "finally" if position.phase == "on_failure" else "ended"
+    is_busy = position.children_stopping or position.has_cancelled_calls
+    if is_busy and run.services.may_record(entries.CleanupWaits):
+        run.record(entries.CleanupWaits())
+        position.phase, position.next_phase = "settling", following
+    else:
+        _go_on_cleaning(run, following)
+
+
+def _go_on_cleaning(run: Run, phase: Phase) -> None:
+    if phase == "compensating":
+        compensate(run)
+    else:
+        _clean_up(run, phase)
 
 
 def _clean_up(run: Run, phase: Phase) -> None:
@@ -138,7 +159,9 @@ def _run_block(run: Run, phase: Phase, block: Steps) -> None:
 
 def give_up(run: Run, error: JsonObject) -> None:
     """End now, in the middle of cleaning up."""
-    run.position.cleanup_error = error
+    if run.position.next_phase == "compensating" and compensation.start_next(run):
+        run.position.phase = "compensating"  # so that it counts as failed, and can be retried
+    run.position.cleanup_error, run.position.next_phase = error, None
     run.halt_tasks(Halt.CANCEL)
     if run.position.phase == "compensating":
         compensation.note_end(run, run.find_strand(ids.COMPENSATING), error)

@@ -5,10 +5,11 @@ from msgspec import convert, to_builtins
 from queuety.engine.frame import Strand
 from queuety.engine.run import Run
 from queuety.engine.scope import evaluate, state_of
-from queuety.engine.steps.child import ChildFrame, dismiss_again
+from queuety.engine.steps.child import ChildFrame
+from queuety.engine.steps.dismissing import dismiss_again
 from queuety.errors import StepError
 from queuety.records.ids import MAIN
-from queuety.records.inputs import Cancel, ChildSuspended, RunEnded, Suspend
+from queuety.records.inputs import Abandon, Cancel, ChildStopped, RunEnded, Suspend
 from queuety.records.paged_list import PagedList
 from queuety.records.position import Suspension, Watcher
 from queuety.values import Json
@@ -37,15 +38,34 @@ def tell_watchers(run: Run) -> None:
             watchers.clear(run.parts)
 
 
-def answer_if_void(run: Run, order: Cancel | Suspend) -> None:
+def answer_if_void(run: Run, command: Cancel | Suspend | Abandon) -> None:
     """Answer a parent at once if its command changes nothing, since it waits for an answer."""
-    is_void = run.position.phase == "ended" or order.by != run.position.origin.parent_id
-    if order.watcher and is_void:
-        (_tell if isinstance(order, Cancel) else answer_suspend)(run, order.watcher)
+    position, watcher = run.position, command.watcher
+    if watcher is None or (position.phase != "ended" and command.by == position.origin.parent_id):
+        return
+    if isinstance(command, Cancel):
+        _tell(run, watcher)
+    elif not _owes_answer(run, watcher):
+        answer_stopped(run, watcher)
 
 
-def answer_suspend(run: Run, watcher: Watcher) -> None:
-    run.outbox.append((watcher.run, ChildSuspended(of=watcher.ticket, strand=watcher.strand)))
+def _owes_answer(run: Run, watcher: Watcher) -> bool:
+    """Whether that parent is yet to be told that this run's work has stopped."""
+    return run.position.suspension is not None and run.position.suspension.watcher == watcher
+
+
+def end_parents_wait(run: Run) -> None:
+    """Tell a parent that waits for it that this run's work has stopped."""
+    position = run.position
+    if (suspension := position.suspension) and suspension.watcher:
+        answer_stopped(run, suspension.watcher)
+        suspension.watcher = None
+        if position.phase == "ended":
+            position.suspension = None
+
+
+def answer_stopped(run: Run, watcher: Watcher) -> None:
+    run.outbox.append((watcher.run, ChildStopped(of=watcher.ticket, strand=watcher.strand)))
 
 
 def _tell(run: Run, watcher: Watcher) -> None:
@@ -60,12 +80,20 @@ def _tell(run: Run, watcher: Watcher) -> None:
         output=_would_be_output(run) if took_effect else output_of(run),
         took_effect=took_effect,
         may_restart=to_parent and position.stopped_by_parent and not position.undo_failed,
-        still_busy=position.suspension is not None and position.suspension.watcher == watcher,
+        still_busy=_owes_answer(run, watcher),
         undo_error=position.undo_error if to_parent and position.origin.depth else None,
         error=position.error,
         permanent=position.permanent and not position.compensated,
+        awaits_parent=to_parent and awaits_parent(run),
     )
     run.outbox.append((watcher.run, news))
+
+
+def awaits_parent(run: Run) -> bool:
+    """Whether it is a failed child that its parent has yet to retry, cancel or abandon."""
+    position = run.position
+    is_open = run.status == "failed" and run.can_go_on and not position.abandoned
+    return is_open and position.origin.depth > 0
 
 
 def _would_be_output(run: Run) -> Json:

@@ -102,13 +102,6 @@ def origin_of_copy(copy: Run, now: float, pins: dict[str, str] | None) -> Origin
     )
 
 
-def unattempted_calls(run: Run) -> set[int]:
-    """The tickets of calls of which no attempt has ended yet."""
-    tops = (strand.frames[-1] for strand in run.strands_under("") if strand.frames)
-    calls = (top for top in tops if isinstance(top, CallFrame) and top.queued)
-    return {call.ticket for call in calls if not (call.attempt > 1 or call.due or call.was_lost)}
-
-
 def _children(run: Run) -> set[str]:
     return {frame.child for _, frame in relatives.children(run) if frame.child}
 

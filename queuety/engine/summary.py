@@ -38,6 +38,7 @@ def _compensation(run: Run) -> Literal["running", "completed", "failed"] | None:
     position = run.position
     if not position.compensated:
         return None
-    if position.phase == "compensating":
+    has_more = position.next_phase == "compensating" and position.undo
+    if position.phase == "compensating" or has_more:
         return "running"
     return "failed" if position.undo_failed else "completed"

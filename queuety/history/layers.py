@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import repeat
 from operator import attrgetter
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from msgspec import Struct
 
@@ -34,12 +34,20 @@ class Held:
 
 # Where a key's value can be read. A plain number is the entry that wrote it.
 Source: TypeAlias = int | Appended | Held
-Changes: TypeAlias = dict[str, Source | None]  # by key; None removes the key
+
+
+class Removed(NamedTuple):
+    """Stands for a key's removal. It stays if the key is written again, which then goes last."""
+
+    key: str
+
+
+Changes: TypeAlias = dict[str | Removed, Source | None]  # None is the value of a `Removed`
 
 
 class _Write(Struct, gc=False):
     entry: int
-    keys: tuple[str, ...]
+    keys: tuple[str | Removed, ...]
     sources: tuple[Source | None, ...] | None  # None where each is `entry` itself
 
 
@@ -68,8 +76,8 @@ class Layer:
         changes = dict(self._checkpoints[checkpoint - 1]) if checkpoint else {}
         for write in self._writes[checkpoint * _CHECKPOINT_EVERY : count]:
             for key, source in zip(write.keys, write.sources or repeat(write.entry), strict=False):
-                if changes.get(key, 0) is None:
-                    del changes[key]  # a key that comes back goes last, as in the run's own state
+                if isinstance(key, Removed):
+                    changes.pop(key.key, None)
                 changes[key] = source
         return changes
 
@@ -79,8 +87,8 @@ def flatten(layers: Iterable[Changes]) -> dict[str, Source]:
     state: dict[str, Source] = {}
     for changes in layers:
         for key, source in changes.items():
-            if source is None:
-                state.pop(key, None)
-            else:
+            if isinstance(key, Removed):
+                state.pop(key.key, None)
+            elif source is not None:
                 state[key] = source
     return state

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from queuety.definitions.model import Definition
 from queuety.definitions.steps import Parallel, Step
-from queuety.history.layers import Appended, Changes, Held, Layer, flatten
+from queuety.history.layers import Appended, Changes, Held, Layer, Removed, flatten
 from queuety.history.timeline import Timeline, follows_up
 from queuety.history.values import State, Values
 from queuety.records import entries, ids, inputs
@@ -78,7 +78,8 @@ class States:
             case inputs.Started() | entries.TransitionTaken():
                 self._write(entry, ids.MAIN)
             case entries.KeysUnset():
-                self._writable(entry.strand, entry.id).change(entry.id, dict.fromkeys(entry.keys))
+                removed: Changes = dict.fromkeys(map(Removed, entry.keys))
+                self._writable(entry.strand, entry.id).change(entry.id, removed)
             case entries.BranchMerged():
                 parent, group, _ = ids.membership(entry.strand)
                 if changes := self._layers.get(entry.strand, _NOTHING).after(entry.id):

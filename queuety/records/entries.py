@@ -114,6 +114,10 @@ class ChildrenCancelled(Entry, tag="children_cancelled"):
     """A failed run had suspended its children, and now has to compensate after all."""
 
 
+class CleanupWaits(Entry, tag="cleanup_waits"):
+    """A compensation, `on_failure` or `finally` has ended, but not all that it had cancelled."""
+
+
 # Events
 
 

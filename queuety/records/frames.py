@@ -109,3 +109,6 @@ class Child(Timed):
     following: bool = False  # the child is older than a retry, and may still report its earlier end
     in_doubt: bool = False  # the child didn't complete, but its steps succeeded and need undoing
     stopping: bool = False  # the run waits for the child's answer to a `Cancel` or a `Suspend`
+    child_failed: bool = False  # the child has failed, and was neither retried nor abandoned since
+    given_up: bool = False  # the child was cancelled or abandoned
+    retry_early: bool = False  # a retry found the child cleaning up, so it is retried once it ends

@@ -123,13 +123,14 @@ class RunEnded(Addressed, tag="run_ended", kw_only=True):
     error: JsonObject | None = None
     took_effect: bool = False  # it did not complete, though all its steps succeeded and stand
     may_restart: bool = False  # its parent had cancelled it, and may retry it or start it anew
-    still_busy: bool = False  # a `ChildSuspended` follows, once its cancelled handlers stop
+    still_busy: bool = False  # a `ChildStopped` follows, once its cancelled handlers stop
     undo_error: JsonObject | None = None  # of a child's failed compensation, for its parent
     permanent: bool = False  # a retry of that run would only repeat its error
+    awaits_parent: bool = False  # a failed child, which its parent has yet to retry or abandon
 
 
-class ChildSuspended(Addressed, tag="child_suspended"):
-    """The answer to `Suspend`: no handler of the child is executing any more."""
+class ChildStopped(Addressed, tag="child_stopped"):
+    """The answer to `Suspend` or `Abandon`: no handler of the child is executing any more."""
 
 
 class Event(Input, tag="event_received"):
@@ -186,7 +187,12 @@ class Suspend(Command, tag="suspended"):
 
 
 class Abandon(Command, tag="abandoned"):
-    """From a parent that will never retry its failed child."""
+    """From a parent that goes on or cleans up without its failed child.
+
+    The child stays failed, and cancels the children that it had suspended.
+    """
+
+    watcher: Watcher | None = None  # a parent that waits until this has taken effect
 
 
 class Restored(Input, kw_only=True):
@@ -221,7 +227,7 @@ AnyInput: TypeAlias = (
     | LateResult
     | Woke
     | RunEnded
-    | ChildSuspended
+    | ChildStopped
     | Event
     | Watch
     | Settled

@@ -71,7 +71,7 @@ class Watcher(Struct, frozen=True):
 class Suspension(Struct, omit_defaults=True):
     """A child workflow is paused by its parent, which has failed and may yet be retried.
 
-    A child that has completed has one too, for as long as handlers that it cancelled may execute.
+    A child that has ended has one too, for as long as its parent waits for work that it cancelled.
     """
 
     was_paused: bool = False  # by an operator, so it stays paused when the parent goes on
@@ -152,13 +152,15 @@ class Position(Struct, Generic[F], omit_defaults=True):
     # Ending
     ending: Ending | None = None  # how it will end, or has ended
     phase: Phase | None = None  # how far it is with that
+    next_phase: Phase | None = None  # what follows, while it settles between two cleanup blocks
     finished_at: float | None = None
     error: JsonObject | None = None  # type, message and step
     permanent: bool = False  # `retry` would only repeat that error
     output: PagedList | None = None  # of one value, so that a large one is stored apart
     children_stopping: int = 0  # were cancelled or suspended, and have yet to answer
     stopped_by_parent: bool = False  # so the parent's `retry` goes on in it, or starts it anew
-    has_cancelled_calls: bool = False  # their handlers may outlast a run that a parent waits for
+    abandoned: bool = False  # it has failed, and its parent has gone on or cleaned up without it
+    has_cancelled_calls: bool = False  # since it last settled; kept only where that has to wait
     undo: PagedList | None = None  # the `Compensation`s that it owes, oldest first
     undoing: Compensation | None = None  # the one in progress
     undo_failed: PagedList | None = None  # those that have failed

@@ -23,15 +23,15 @@ class Delta(Struct, omit_defaults=True):
     """Changes to a state. Its fields are replaced and never changed, as other threads read them."""
 
     writes: JsonObject = {}  # a key that is in `large` is null here, which keeps its place in order
-    dropped: tuple[str, ...] = ()  # keys that it removes from what lies below it
+    dropped: tuple[str, ...] = ()  # keys that it removes from what lies below it, before it writes
     large: dict[str, Ref] = {}
 
     def apply(self, later: Delta) -> None:
-        merged = {**self.writes, **later.writes}
-        if later.dropped or self.dropped:
-            for key in later.dropped:
-                merged.pop(key, None)
-            self.dropped = tuple(sorted({*self.dropped, *later.dropped} - merged.keys()))
+        earlier = self.writes
+        if later.dropped:
+            earlier = {key: value for key, value in earlier.items() if key not in later.dropped}
+            self.dropped = tuple(sorted({*self.dropped, *later.dropped}))
+        merged = {**earlier, **later.writes}
         if self.large or later.large:
             kept = (key for key in self.large if key in merged and key not in later.writes)
             self.large = {key: self.large[key] for key in kept} | later.large

@@ -1,7 +1,7 @@
 """`fork`, and the last step of `import`: a new run goes on from another's past."""
 
 from queuety.definitions.model import Definition
-from queuety.engine.restoring import origin_of_copy, unattempted_calls
+from queuety.engine.restoring import origin_of_copy
 from queuety.engine.run import Run
 from queuety.errors import NotFound
 from queuety.records.inputs import Forked
@@ -26,7 +26,7 @@ def fork(turn: Turn, source: Run, entry: int) -> str:
     run = put_in_place(turn, past, definition, id, entry)
     last = max(entry, run.seq)
     page_start = _copy_last_page(transaction, source.id, id, last)
-    share_history(transaction, source.id, id, page_start, run.seq, unattempted_calls(run))
+    share_history(transaction, source.id, id, page_start, run.seq)
     transaction.run(forks.copy_artifacts, source=source.id, copy=id)
     start_copy(turn, run, source.id, last, definitions_of(transaction, source))
     return id

@@ -114,9 +114,7 @@ fork_sources = _table(
     _key("generation", Integer),  # 0 for the oldest source
     _required("source_id", Key),
     _required("last_entry", BigInteger),  # of the last page that is shared
-    _required("last_note", BigInteger),  # the source's newest note when it was forked
-    _required("last_ticket", BigInteger),  # the notes of later steps are not shared
-    _required("skipped_tickets"),  # as JSON, calls that the fork starts over without their notes
+    _required("forked_at", BigInteger),  # the notes that came before this entry are shared
     Index("queuety_fork_sources_source", "source_id", "run_id"),
     rowid=True,
 )
@@ -177,6 +175,7 @@ notes = _table(
     _required("kind"),
     _required("ticket", BigInteger),
     _required("content"),
+    Column("after_entry", BigInteger),  # its place in the timeline; null in format 0001
     Index("queuety_notes_run", "run_id", "id"),
     _partial("notes_chunks", "run_id", "ticket", "id", where="kind = 'chunk'"),
     rowid=True,

@@ -10,7 +10,7 @@ from queuety.engine.drive import drive
 from queuety.engine.run import Run
 from queuety.engine.waiting import overdue
 from queuety.records.ids import is_in_item
-from queuety.records.inputs import AnyInput, Cancel, Event, Settled, Started, Suspend, Woke
+from queuety.records.inputs import Abandon, AnyInput, Cancel, Event, Settled, Started, Suspend, Woke
 from queuety.store.queries import runs as queries
 from queuety.store.queries import tasks
 from queuety.store.queries.runs import RunRow
@@ -87,7 +87,7 @@ class Turn(Services):
             happening.sent_at = happening.sent_at or cause_at
         drive(run, happening, self.now, self)
         for _, message in run.outbox[sent:]:
-            if isinstance(message, Cancel | Suspend):
+            if isinstance(message, Cancel | Suspend | Abandon):
                 # Backdated, so that the child stops before timers that came due since then.
                 message.at = cause_at
                 self.children_stopped_at = min(self.children_stopped_at, cause_at)

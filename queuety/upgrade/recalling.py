@@ -11,10 +11,12 @@ from functools import partial
 from typing import Any
 
 from msgspec import UNSET
+from msgspec.json import encode
 
 from queuety.definitions import steps
 from queuety.definitions.expressions import Expression, Scope
 from queuety.definitions.model import Definition, Machine, Transition
+from queuety.definitions.payloads import PayloadSchema
 from queuety.engine.events import check_event
 from queuety.engine.frame import Failure
 from queuety.engine.steps.groups import NEED_NOT_MET
@@ -41,6 +43,21 @@ class _Recalled(Expression):
         return self.original.holds(scope) if value is UNSET else bool(value)
 
 
+class _RecalledSchema(PayloadSchema):
+    """Format 0001 filled in defaults, and left the values that were sent as they were."""
+
+    def check(self, payload: Json, name: str = "payload") -> Json:
+        return _with_values_of(payload, super().check(payload, name))
+
+
+def _with_values_of(sent: Json, filled: Json) -> Json:
+    if isinstance(sent, dict):
+        return filled | {key: _with_values_of(sent[key], filled[key]) for key in sent}
+    if isinstance(sent, list):
+        return [*map(_with_values_of, sent, filled), *filled[len(sent) :]]
+    return sent
+
+
 def recall_values(definition: Definition, history: OldHistory, output: Json) -> None:
     """Replace the definition's expressions, in place. `output` is the run's last, or `UNSET`."""
 
@@ -50,6 +67,8 @@ def recall_values(definition: Definition, history: OldHistory, output: Json) -> 
             object.__setattr__(holder, field, recalled)
 
     put(definition, "output", _output, output)
+    schemas = {name: it and _RecalledSchema(it.schema) for name, it in definition.events.items()}
+    object.__setattr__(definition, "events", schemas)
     for step in definition.steps.values():
         for field, recall in {"condition": _step_if, **_OF_STEPS.get(type(step), {})}.items():
             put(step, field, recall, step)
@@ -167,7 +186,18 @@ def _items(history: OldHistory, step: Any, scope: Scope) -> Json:
     ):
         return [shown.get(index) for index in range(count)]
     items = step.items.original.evaluate(scope)
-    return [shown.get(*pair) for pair in enumerate(items)] if isinstance(items, list) else items
+    if isinstance(items, list) and not _agree(items, shown, count):
+        raise Failure("Refused", "the list is another today")  # which the history doesn't show
+    return items
+
+
+def _agree(items: list[Json], shown: dict[int, Json], count: int | None) -> bool:
+    is_as_long = count in (None, len(items)) and len(items) > max(shown, default=-1)
+    return is_as_long and all(is_same_json(items[index], item) for index, item in shown.items())
+
+
+def is_same_json(one: Json, other: Json) -> bool:
+    return encode(one, order="sorted") == encode(other, order="sorted")
 
 
 def _item_count(history: OldHistory, step: steps.ForEach) -> int | None:

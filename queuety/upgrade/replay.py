@@ -12,6 +12,7 @@ from msgspec import UNSET
 
 from queuety.definitions.build import build
 from queuety.definitions.model import Definition
+from queuety.definitions.templates.numerals import as_in_format_0001
 from queuety.engine.drive import drive, new_run
 from queuety.engine.frame import Failure
 from queuety.errors import Refused
@@ -26,7 +27,7 @@ from queuety.store.queries import runs
 from queuety.turn import catalog
 from queuety.turn.loading import Reader
 from queuety.upgrade.old_history import OldHistory
-from queuety.upgrade.recalling import recall_values
+from queuety.upgrade.recalling import is_same_json, recall_values
 from queuety.values import Json, encode, loads
 
 
@@ -60,7 +61,8 @@ def replay(
         if isinstance(happening, Rewound | Forked):
             run.id = happening.origin.id  # the jitter of a backoff depends on it
         stop = min(stop for stop in stops if stop >= happening.id)
-        drive(run, copy(happening), happening.at, services, until=stop)
+        with as_in_format_0001():
+            drive(run, copy(happening), happening.at, services, until=stop)
         _compare(history, stop)
         page = run.finish_page()
         values.unwritten.update((piece.id, piece) for piece in page.pieces)
@@ -98,10 +100,15 @@ def _compare(history: OldHistory, stop: int) -> None:
 
 
 def _has_same_output(history: OldHistory, entry: Entry, recorded: Any) -> bool:
-    if not isinstance(entry, entries.StepCompleted) or entry.output is UNSET:
+    """It compares JSON, since in Python 2 equals 2.0."""
+    if isinstance(entry, entries.TransitionTaken):
+        own, theirs = entry.writes, recorded.writes
+    elif isinstance(entry, entries.StepCompleted) and entry.output is not UNSET:
+        own = history.run.values.unpack(loads(encode(entry.output)), history.run.source)
+        theirs = recorded.output
+    else:
         return True
-    run = history.run
-    return bool(run.values.unpack(loads(encode(entry.output)), run.source) == recorded.output)
+    return is_same_json(own, theirs)
 
 
 def _another_history(entry: int) -> Refused:
@@ -141,6 +148,9 @@ class _RecordedServices:
         return getattr(entry, "run", None)
 
     start = recipient = existing = can_follow = answer
+
+    def is_failing(self, child_id: str) -> bool:
+        return False
 
     def dry_run(self, attempt: object) -> Any:
         entry = self._upcoming()

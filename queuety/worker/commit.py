@@ -47,7 +47,7 @@ class PendingWrites:
     """What waits to be written. It stays as it is until a commit succeeds."""
 
     releases: list[Release] = field(default_factory=list)
-    notes: dict[Job, list[NoteRow]] = field(default_factory=dict)
+    notes: dict[Job, list[tuple[str, str]]] = field(default_factory=dict)
     groups: set[str] = field(default_factory=set)  # concurrency groups that may have room now
     metrics: Batch = ()
 
@@ -92,7 +92,7 @@ class Commit:
         self.poll_again = False  # it has left work that only a poll will find
 
         turn.lock(self._runs_involved())
-        written_notes = self._notes(transaction)
+        written_notes = self._notes(turn)
         sure, unsure = self._sort_releases(turn)
         releases = [*sure, *self._fence(transaction, unsure)]
         results, timers = self._results(turn, releases), self._timers(turn)
@@ -146,16 +146,18 @@ class Commit:
         others = [*polled.timers, *polled.messages, *(each.id for each in polled.orphans)]
         return ids.union(run_of(id) for id in others if is_run_id(run_of(id)))
 
-    def _notes(self, transaction: Transaction) -> list[NoteRow]:
+    def _notes(self, turn: Turn) -> list[NoteRow]:
         """Store progress and return the notes to write, for the tasks that we still hold."""
         if not (noted := self.pending.notes):
             return []
-        worker, rows = self.host.worker, []
+        transaction, worker, rows = turn.transaction, self.host.worker, []
         held = transaction.all(tasks.still_held, ids=[job.row.id for job in noted], worker=worker)
         held_ids, ending = {id for (id,) in held}, {each.task for each in self.pending.releases}
         for job, own in noted.items():
             if job.row.id in held_ids:
-                rows += own
+                run, ticket = turn.runs[run_of(job.row.id)], job.invocation.ticket
+                place = job.invocation.place_in(run)
+                rows += [NoteRow(run.id, kind, ticket, content, place) for kind, content in own]
                 if job.progress and job.row.id not in ending:
                     progress = dumps(job.progress)
                     transaction.run(

@@ -14,7 +14,7 @@ from queuety.store.queries import notes, runs, tasks
 from queuety.store.transaction import Transaction
 from queuety.times import due_time
 from queuety.turn import artifacts, catalog
-from queuety.turn.notes import read_notes
+from queuety.turn.forks import read_notes
 from queuety.turn.starting import admit, checked_json, checked_key, priority_number
 from queuety.turn.turn import Turn
 from queuety.values import Json, encode, loads, to_json
@@ -60,12 +60,10 @@ class Context:
 
     @cached_property
     def chunks(self) -> list[Json]:
-        """What earlier attempts of this step emitted."""
-        job, ticket = self._job, self._job.invocation.ticket
-        rows = read_notes(
-            self._database, notes.chunks_of_task, self.run_id, range(ticket, ticket + 1)
-        )
-        bodies = (loads(row.content) for row in rows)
+        """What earlier attempts of this step emitted, but for those that a rewind has undone."""
+        job, invocation = self._job, self._job.invocation
+        rows = read_notes(self._database, notes.chunks_of_task, self.run_id, of=invocation.ticket)
+        bodies = (loads(row.content) for row in rows if not invocation.is_undone(row.after_entry))
         return [
             body["chunk"]
             for body in bodies

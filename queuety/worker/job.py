@@ -16,7 +16,6 @@ from queuety.handlers.binding import Binding
 from queuety.masking import MASK, Mask
 from queuety.records.row_ids import new_run_id
 from queuety.store.database import Database
-from queuety.store.queries.notes import NoteRow
 from queuety.store.queries.tasks import TaskRow
 from queuety.turn.loading import LateReader
 from queuety.values import Json, JsonObject, dumps, printable
@@ -97,12 +96,12 @@ class Job:
             self._announced = True
             self.host.noted(self)
 
-    def take_notes(self) -> list[NoteRow]:
+    def take_notes(self) -> list[tuple[str, str]]:
+        """Each one's kind, and its JSON."""
         self._announced = False
-        run, ticket = self.invocation.origin.id, self.invocation.ticket
         notes = self.notes or deque()
         taken = (notes.popleft() for _ in range(len(notes)))
-        return [NoteRow(run, kind, ticket, dumps(body)) for kind, body in taken]
+        return [(kind, dumps(body)) for kind, body in taken]
 
     def keep_pace(self) -> None:
         """Hold a handler up while its notes come faster than they can be written."""

@@ -33,9 +33,18 @@ def address(entry):
     return name, tuple(map(int, re.findall(r"#(\d+)", entry.get("strand", ""))))
 
 
+def block_begun_by(entry):
+    """The block of a run's cleanup that an entry may be the first of."""
+    if entry["kind"] in ("step_started", "step_skipped"):
+        return entry["strand"] if entry["strand"] in ("on_failure", "finally") else None
+    return (
+        "end"
+        if entry["kind"] in ENDS
+        else {"compensation_started": "compensating"}.get(entry["kind"])
+    )
+
+
 def is_redundant(kind, run):
-    if kind == "abandoned":
-        return not any(wait.told == "suspend" for wait in run.children)
     is_overtaken = [
         each.kind for each in run.inbox if each.sender and each.kind in ("suspend", "cancel")
     ] == ["cancel"]
@@ -108,9 +117,12 @@ class Order:
             self.deliver_ending(run, entry)
         elif kind in COMMANDS and not is_redundant(kind, run):
             self.deliver(run, COMMANDS[kind], entry.get("by"))
-        elif kind != "started":
+        elif kind != "started" and not block_begun_by(entry):
             return
         run.advance()
+        if block := block_begun_by(entry):
+            run.cleanup.begin(block)
+            run.advance()
 
     def waits_again(self, run):
         """A late success can give it something to compensate, and so more children to stop."""

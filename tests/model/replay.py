@@ -14,7 +14,7 @@ from tests.model.reference.world import World
 # Whether `retry` is offered after these depends on what the failed step reads.
 ERRORS_THAT_MAY_RECUR = {
     *("Failed", "Custom", "ExpressionError", "LimitExceeded"),
-    *("NeedNotMet", "BadArgument", "EventRefused", "InvalidInput"),
+    *("NeedNotMet", "BadArgument", "EventRefused", "InvalidInput", "Cancelled"),
 }
 
 
@@ -115,7 +115,8 @@ class Replay:
             for wait in run.waits
             if isinstance(wait, ChildWait)
         )
-        if run.cleanup.is_settling and not run.is_paused and not awaits_child:
+        is_waiting = run.cleanup.is_settling or run.cleanup.next_block
+        if is_waiting and not run.is_paused and not awaits_child:
             raise Disagreement(f"{run.id} does not clean up")
 
     def compare_status(self, run, status):
@@ -141,7 +142,7 @@ class Replay:
         if run.has_ended and not run.cleanup.was_aborted:
             model["cleanup_error"] = run.cleanup.error and run.cleanup.error["type"]
         if not (run.is_resumable and run.error["type"] in ERRORS_THAT_MAY_RECUR):
-            model["can_retry"] = run.can_retry
+            model["can_retry"] = run.offers_retry
         product = status | {
             "error": handlers.comparable_error(status["error"]),
             "cleanup_error": status["cleanup_error"] and status["cleanup_error"]["type"],

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from queuety import InvalidInput
+from queuety import InvalidInput, Queuety
 from queuety.definitions.templates import evaluate
 from queuety.records import restore_points
 from queuety.store.transaction import Transaction
@@ -242,3 +242,27 @@ def test_a_branch_that_is_skipped_on_retry_keeps_what_its_catch_wrote(local_proj
     local_project.advance(180)
     state = {"n": 7, "tried": 7, "won": 2, "outputs": [None, {"won": 2}]}
     assert q.status(run).state == q.status(fork).state == state
+
+
+def test_a_copy_that_waits_for_a_run_which_is_gone_fails_with_that_cause(local_project):
+    local_project.apply("""
+        {workflow: w, steps: [{start: other, save_as: id}, wait_for_runs: state.id]}
+        ---
+        {workflow: other, steps: [wait_for: go]}
+    """)
+    q, waiting = local_project.q, local_project.finish("w")
+    with Queuety(local_project.folder / "elsewhere.db") as elsewhere:
+        error = elsewhere.status(elsewhere.import_run(q.export(waiting.id))).error
+    assert (error.type, waiting.state["id"] in error.message) == ("NotFound", True)
+    assert q.status(q.fork(waiting.id)).status == "waiting"
+
+
+@pytest.mark.parametrize("keys", [1, 400], ids=["small", "in segments"])
+@pytest.mark.parametrize("around", ["steps: STEPS", "parallel: [steps: STEPS]"])
+def test_a_key_that_comes_back_goes_last_in_the_state_and_its_history(local_project, keys, around):
+    steps = around.replace("STEPS", "[unset: [n], set: {m: 1}, set: {n: 2}]")
+    local_project.apply(f"{{workflow: w, steps: [{steps}]}}")
+    ballast = {f"key {n}": "x" * 8 for n in range(keys)}
+    done = local_project.finish("w", {"n": 1, **ballast})
+    shown = local_project.q.state_at(done.id, done.last_entry)
+    assert list(done.state) == list(shown) == [*ballast, "m", "n"]

@@ -22,16 +22,18 @@ on_sqlite = pytest.mark.parametrize("db", ["sqlite"], indirect=True)
 
 
 def test_each_imports_as_it_was_and_goes_on(q, calls):
-    """A copy of `awaits` would wait for runs of the other database."""
     copies = {}
     for tag, run in RUNS.items():
         copy, before = q.import_run(EXPORTS[tag]), SHOWN[run]
         status = q.status(copy)
+        if tag == "awaits":  # for runs of the other database
+            assert (status.error.type, status.state) == ("NotFound", before["status"]["state"])
+            continue
         for field in ("status", "state", "output", "current_state", "compensation", "revision"):
             is_settled_now = tag == "settling" and field == "status"  # no worker holds its task
             assert status[field] == before["status"][field] or is_settled_now, (tag, field)
         assert [line.message for line in q.logs(copy)] == [it["message"] for it in before["logs"]]
-        if run in restorable() and tag != "awaits":
+        if run in restorable():
             copies[copy] = run, last_entry(run)
     check_ends(q, calls, copies)
 

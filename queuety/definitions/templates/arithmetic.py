@@ -9,14 +9,14 @@ from jinja2 import Environment, filters, pass_environment
 
 from queuety.definitions.templates import bounds
 from queuety.definitions.templates.decimals import Exact, percent_format, to_decimal
-from queuety.definitions.templates.numerals import is_numeral, looks_like_a_sum
+from queuety.definitions.templates.numerals import PLAIN_TEXT, is_numeral, looks_like_a_sum
 from queuety.values import to_json
 
 ADVICE = "Calculate with `| decimal`, or join text with `~`"
 
 
 def refuse_numerals(operands: Iterable[object]) -> None:
-    for operand in filter(is_numeral, operands):
+    for operand in () if PLAIN_TEXT.get() else filter(is_numeral, operands):
         raise TypeError(f"{operand!r:.60} is text, not a number. {ADVICE}") from None
 
 

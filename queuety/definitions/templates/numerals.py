@@ -1,6 +1,9 @@
 """Decimal numerals: text such as `9.50`, which is how a `Decimal` is stored."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from decimal import Context, Decimal, InvalidOperation
 from math import isnan
 
@@ -8,6 +11,18 @@ NUMERAL = re.compile(r"[-+]?[0-9]++(?:\.[0-9]++)?(?:[eE][-+]?[0-9]++)?")
 
 _DIGITS = re.compile(r"\+?[0-9]+")  # a leading plus is allowed, for telephone numbers
 _STRICT = Context(traps=[InvalidOperation])
+
+# Set while a history of format 0001 is read. Numerals and timestamps were text like any other then.
+PLAIN_TEXT = ContextVar("plain_text", default=False)
+
+
+@contextmanager
+def as_in_format_0001() -> Iterator[None]:
+    token = PLAIN_TEXT.set(True)
+    try:
+        yield
+    finally:
+        PLAIN_TEXT.reset(token)
 
 
 def is_numeral(value: object) -> bool:

@@ -11,7 +11,7 @@ from itertools import takewhile
 from typing import Any
 
 from queuety.definitions.templates.decimals import Exact
-from queuety.definitions.templates.numerals import NUMERAL, number_in
+from queuety.definitions.templates.numerals import NUMERAL, PLAIN_TEXT, number_in
 from queuety.definitions.templates.timestamps import TIMESTAMP, instant_in
 
 _NUMBERS = frozenset({int, float})
@@ -38,7 +38,7 @@ def _comparison_keys(left: Any, right: Any) -> tuple[Any, Any]:
     if _are_rows({type(left), type(right)}):
         differing = (pair for pair in map(_comparison_keys, left, right) if pair[0] != pair[1])
         return next(differing, (len(left), len(right)))
-    if type(left) in _NUMBERS and type(right) in _NUMBERS:
+    if (type(left) in _NUMBERS and type(right) in _NUMBERS) or PLAIN_TEXT.get():
         return left, right
     for read in _READERS:
         if (first := read(left)) is not None and (second := read(right)) is not None:
@@ -57,7 +57,8 @@ def sort_keys(values: Sequence[Any], case_sensitive: bool) -> Sequence[Any]:
         return values
     if _are_rows(kinds):
         return _row_keys(values)
-    if kinds == {str} and not any(map(_NUMERAL_OR_TIMESTAMP.fullmatch, values)):
+    is_text = kinds == {str}
+    if is_text and (PLAIN_TEXT.get() or not any(map(_NUMERAL_OR_TIMESTAMP.fullmatch, values))):
         return values if case_sensitive else list(map(str.lower, values))
     for read in _READERS:
         keys = list(takewhile(lambda key: key is not None, map(read, values)))

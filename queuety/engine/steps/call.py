@@ -8,7 +8,7 @@ from queuety.engine.frame import CANCELLED, Done, Failure, Frame, Move, Strand
 from queuety.engine.run import Run, Task
 from queuety.engine.scope import evaluate
 from queuety.errors import ExpressionError
-from queuety.records import frames
+from queuety.records import frames, ids
 from queuety.records.inputs import (
     Deferred,
     Dispatch,
@@ -167,7 +167,8 @@ class CallFrame(frames.Call, Frame, tag="call"):
             return
         self._set_queued(run, False)
         run.cancel_task(self.ticket)
-        run.position.has_cancelled_calls = run.position.origin.awaited
+        if run.position.origin.awaited or ids.is_cleanup(strand.id):
+            run.position.has_cancelled_calls = True
         if not self.in_doubt:
             undo.keep_provisional(run, strand, step, self.ticket)
 

@@ -19,8 +19,13 @@ class CatchFrame(frames.Catch, BlockFrame, tag="catch"):
         return self.caught.take_many(run.parts, len(self.caught)) if self.caught else []
 
 
-def take_over(run: Run, strand: Strand, depth: int, error: JsonObject, permanent: bool) -> None:
-    """Put a `CatchFrame` in the place of the frame at `depth`, and cancel all that is above it."""
+def take_over(
+    run: Run, strand: Strand, depth: int, error: JsonObject, permanent: bool, in_any_state: bool
+) -> None:
+    """Put a `CatchFrame` in the place of the frame at `depth`, and cancel all that is above it.
+
+    A `permanent` error recurs in this state, and one `in_any_state` whatever the catch writes.
+    """
     failed = strand.frames[depth]
     step = run.steps[failed.step]
     catch = CatchFrame(failed.step, failed.ticket, {"error": error})
@@ -30,7 +35,8 @@ def take_over(run: Run, strand: Strand, depth: int, error: JsonObject, permanent
     if step.catch and step.rethrows:
         catch.caught = PagedList(f"{failed.ticket}:caught")
         catch.caught.extend(run.parts, aside.set_aside(run, strand, depth))
-        catch.permanent = permanent and _only_fails(step.catch)
+        fails_alike = _only_fails(step.catch) or (in_any_state and step.catch.always_fails)
+        catch.permanent = permanent and fails_alike
     else:
         unwind(run, strand, depth + 1)
         failed.release(run, strand, step)

@@ -53,7 +53,7 @@ class WatchingFrame(TimedFrame):
 
 def failure_of(end: RunEnded, permanent: bool = False) -> Failure:
     if end.error is None:
-        return Failure("Cancelled", f"run {end.run} was cancelled")
+        return Failure("Cancelled", f"run {end.run} was cancelled", permanent=permanent)
     return Failure(end.error["type"], end.error["message"], permanent=permanent)
 
 
@@ -78,9 +78,14 @@ class WaitForRunsFrame(frames.WaitForRuns, WatchingFrame, tag="wait_for_runs"):
         for id, indexes in places.items():
             self.ids.append(run.parts, id)
             run.parts.add(self._key(id), indexes)
-        return self.arm(run, strand, step)
+        return self._watch_all(run, strand)
 
     def arm(self, run: Run, strand: Strand, step: WaitForRuns) -> Move:
+        if not run.services.is_replay:  # a run may have been purged, or left behind by an import
+            run.services.existing([id for id in self._ids(run) if run.parts.find(self._key(id))])
+        return self._watch_all(run, strand)
+
+    def _watch_all(self, run: Run, strand: Strand) -> Move:
         self.arm_timer(run, strand)
         for id in self._ids(run):
             self.watch(run, strand, id)
@@ -95,7 +100,7 @@ class WaitForRunsFrame(frames.WaitForRuns, WatchingFrame, tag="wait_for_runs"):
         if end.status != "completed":
             self.failed += len(places)
             if self.total - self.failed < self.need:
-                raise failure_of(end)
+                raise failure_of(end, end.status == "cancelled" and self.need == self.total)
             return None
         assert self.outputs is not None
         self.completed += len(places)

@@ -15,9 +15,7 @@ class ForkSource(NamedTuple):
     generation: int
     source_id: str
     last_entry: int
-    last_note: int
-    last_ticket: int
-    skipped_tickets: str
+    forked_at: int
 
 
 add_sources = Put(fork_sources, ForkSource._fields)

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import bindparam, delete, insert, select
+from sqlalchemy import bindparam, delete, func, insert, select
 
 from queuety.store.statements import Among, Put, Query, fixed, returns
 from queuety.store.tables import artifacts, notes
@@ -15,6 +15,7 @@ class NoteRow(NamedTuple):
     kind: str
     ticket: int
     content: str
+    after_entry: int
 
 
 class StoredNote(NamedTuple):
@@ -22,10 +23,7 @@ class StoredNote(NamedTuple):
     kind: Literal["log", "chunk"]
     ticket: int
     content: str
-
-
-class NoteId(NamedTuple):
-    id: int
+    after_entry: int
 
 
 class ArtifactContent(NamedTuple):
@@ -41,14 +39,16 @@ class ArtifactRow(NamedTuple):
     stored_at: float
 
 
-_STORED = [notes.c[name] for name in StoredNote._fields]
+# Of a note of format 0001, it is only known that it came after the start of its step.
+AFTER_ENTRY = func.coalesce(notes.c.after_entry, notes.c.ticket)
+_STORED = [notes.c.id, notes.c.kind, notes.c.ticket, notes.c.content, AFTER_ENTRY]
 
 add = Put(notes, NoteRow._fields)
 
 
 def _batch(*conditions: Any) -> Any:
-    """The first `limit` notes stored under `run`, from after the id `after` up to `last_note`."""
-    within = (notes.c.id > bindparam("after")) & (notes.c.id <= bindparam("last_note"))
+    """The first `limit` notes stored under `run`, after the id `after` and before an entry."""
+    within = (notes.c.id > bindparam("after")) & (bindparam("before_entry") > AFTER_ENTRY)
     found = select(*_STORED).where(notes.c.run_id == bindparam("run"), within, *conditions)
     return found.order_by(notes.c.id).limit(bindparam("limit"))
 
@@ -62,16 +62,8 @@ def of_tasks() -> Any:
 
 @returns(StoredNote)
 def chunks_of_task() -> Any:
-    """What the attempts of the task `first` emitted, unless it is later than `last`."""
-    its = (notes.c.ticket == bindparam("first")) & (notes.c.ticket + fixed(0) <= bindparam("last"))
-    return _batch(notes.c.kind == fixed("chunk"), its)
-
-
-@returns(NoteId)
-def newest() -> Any:
-    """The last note that is stored under a run."""
-    own = select(notes.c.id).where(notes.c.run_id == bindparam("run"))
-    return own.order_by(notes.c.id.desc()).limit(fixed(1))
+    """What the attempts of the task `of` emitted."""
+    return _batch(notes.c.kind == fixed("chunk"), notes.c.ticket == bindparam("of"))
 
 
 def _the_artifact() -> Any:

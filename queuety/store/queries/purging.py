@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Table, bindparam, case, delete, exists, select
 
+from queuety.store.queries.notes import AFTER_ENTRY
 from queuety.store.queries.runs import LIVE
 from queuety.store.queries.tasks import of_listed_runs, of_run
 from queuety.store.statements import Among, Id, Query, fixed, returns
@@ -113,7 +114,5 @@ def _unless_shared(table: Table, *bounds: Any) -> Query[Any]:
 drop_history = (
     _unless_shared(timeline, timeline.c.last_entry <= fork_sources.c.last_entry),
     _unless_shared(values, values.c.page_start <= fork_sources.c.last_entry),
-    _unless_shared(
-        notes, notes.c.id <= fork_sources.c.last_note, notes.c.ticket <= fork_sources.c.last_ticket
-    ),
+    _unless_shared(notes, fork_sources.c.forked_at > AFTER_ENTRY),
 )

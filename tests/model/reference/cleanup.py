@@ -10,7 +10,7 @@ class Cleanup:
     def __init__(self, run):
         self.run, self.definition = run, run.definition
         self.compensations, self.failed_compensations, self.remembered = [], [], []
-        self.strand = self.compensation = self.error = self.undo_error = None
+        self.next_block = self.strand = self.compensation = self.error = self.undo_error = None
         self.is_settling = self.was_aborted = False
 
     def remember(self, step, scope, state=None):
@@ -47,11 +47,24 @@ class Cleanup:
             if error := (yield from self.hook("finally")):
                 run.ending, run.error = "failed", error
                 yield from self.hook("on_failure")
-            return
-        yield from self.compensate()
-        if run.ending == "failed":
-            yield from self.hook("on_failure")
-        yield from self.hook("finally")
+        else:
+            yield from self.compensate()
+            if run.ending == "failed":
+                yield from self.hook("on_failure")
+            yield from self.hook("finally")
+        yield from self.before("end")
+
+    def before(self, block):
+        """Wait for what the last block has cancelled. `begin` says when that has stopped."""
+        self.next_block = block
+        yield from until(lambda: not self.next_block)
+
+    def begin(self, block):
+        if self.next_block == block:
+            for wait in self.run.children if self.strand else []:
+                is_left = self.strand in wait.scope.strand.lineage
+                require(not is_left, f"the child of {wait.name} has not ended")
+            self.next_block = None
 
     def settle(self):
         """Its handlers and its cancelled children have stopped."""
@@ -66,7 +79,7 @@ class Cleanup:
             self.compensation = "running"
             strand = self.compensations.pop()
             strand.revive()
-            if error := (yield from self.see_through(strand)):
+            if error := (yield from self.see_through("compensating", strand)):
                 self.undo_error = error
                 self.failed_compensations.append(strand)
         if self.compensation:
@@ -75,16 +88,19 @@ class Cleanup:
     def compensate_again(self):
         self.compensations += reversed(self.failed_compensations)
         self.failed_compensations, self.error = [], None
-        return self.compensate()
+        yield from self.compensate()
+        yield from self.before("end")
 
     def hook(self, key):
         if key not in self.definition:
             return None
         scope = self.run.scope.naming(error=self.run.error)
-        return (yield from self.see_through(Strand(scope, sequence, self.definition[key])))
+        return (yield from self.see_through(key, Strand(scope, sequence, self.definition[key])))
 
-    def see_through(self, strand):
+    def see_through(self, block, strand):
         """Returns its error, if it fails."""
+        self.upcoming = strand
+        yield from self.before(block)
         self.strand = strand
         yield from strand.finish()
         strand.cancel()
@@ -93,7 +109,8 @@ class Cleanup:
         return strand.error
 
     def abort(self):
-        self.is_settling, self.was_aborted = False, True
+        self.strand = self.upcoming if self.next_block == "compensating" else self.strand
+        self.is_settling, self.was_aborted, self.next_block = False, True, None
         if self.strand:
             self.strand.cancel()
         if self.compensation == "running":

@@ -85,6 +85,11 @@ class Run:
         return bool(self.is_resumable or (self.has_ended and self.cleanup.failed_compensations))
 
     @property
+    def offers_retry(self):
+        is_unwanted = self.is_abandoned and self.is_resumable and not self.took_effect
+        return self.can_retry and not is_unwanted
+
+    @property
     def held(self):
         return [event for event in self.events if event.outcome == "held"]
 
@@ -191,7 +196,7 @@ class Run:
             self.ending,
             self.result,
             self.error,
-            self.is_resumable,
+            self.is_resumable and not self.is_abandoned,
             took_effect,
             undo_error,
         )
@@ -309,7 +314,10 @@ class Run:
             self.paused_by.add(message.sender)
 
     def on_abandon(self, message):
-        self.is_abandoned = True
+        if self.ending:
+            self.is_abandoned = self.is_abandoned or self.is_resumable
+        elif not self.is_abandoned:  # its user has retried it
+            self.on_cancel(message)
 
     def on_resume(self, message):
         if message.sender not in self.paused_by or (self.is_suspended and not message.sender):
@@ -321,6 +329,8 @@ class Run:
         is_forced, is_cleaning_up = message.options.get("force"), self.ending and not self.has_ended
         if (self.has_ended and not self.is_resumable) or (is_cleaning_up and not is_forced):
             return REFUSED
+        if self.has_ended and self.is_abandoned and self.took_effect and not message.sender:
+            return REFUSED
         if not is_cleaning_up:
             self.ending, self.error, self.cancelled_by = "cancelled", None, message.sender
         self.main.error = self.main.error or StepError("Cancelled").at(None)
@@ -328,15 +338,8 @@ class Run:
         self.life.cancel()
         if is_forced:
             self.cleanup.abort()
-            self.cancel_failed_children_again()
         self.life = Strand(self.scope, self.end_after, [] if is_forced else self.cleanup.all())
         return None
-
-    def cancel_failed_children_again(self):
-        """One that was cleaning up after its failure has refused the first `cancel`."""
-        for wait in self.waits:
-            if isinstance(wait, ChildWait) and wait.told == "cancel" and wait.child.is_resumable:
-                wait.told = None
 
     def on_retry(self, message):
         if not (self.can_retry or (self.is_restartable and message.sender)):
@@ -349,7 +352,7 @@ class Run:
         self.main.revive()
         if self.main.is_done:  # only `finally` had failed
             self.main = Strand(self.scope, self.conclude)
-        self.took_effect = self.is_abandoned = False
+        self.took_effect, self.is_abandoned = False, self.is_abandoned and not message.sender
         self.life, self.deadline = Strand(self.scope, self.live), None
         self.steer_children()
         return None

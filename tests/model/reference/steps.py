@@ -182,9 +182,8 @@ def run_workflow(step, scope):
         wait.follow(child)
         yield from until(lambda: wait.ending)
         is_repaired = is_repairing and not child.cleanup.failed_compensations
-        if not (
-            wait.has_output() or wait.told == "cancel" or scope.strand.is_stopped or is_repaired
-        ):
+        is_old_end = wait.told == "cancel" or is_repaired or wait.is_early
+        if not (wait.has_output() or scope.strand.is_stopped or is_old_end):
             error, wait.has_failed = wait.ending.as_error().at(wait.name), True
             yield from scope.strand.fail(error, unless=wait.has_output)
         yield from until(lambda: wait.has_output() or wait.is_active)

@@ -94,9 +94,9 @@ class ChildWait(Wait):
 
     def follow(self, child):
         self.child, self.ending, self.told, self.has_failed = child, None, None, False
-        child.owner = self
+        child.owner, self.is_early = self, child.ending == "failed" and not child.has_ended
         for report in [each for each in self.run.inbox if each.options.get("wait") is self]:
-            will_go_on = report.payload.can_retry or report.payload.undo_error
+            will_go_on = report.payload.can_retry or report.payload.undo_error or child.is_resumable
             if will_go_on or report.sender != child.id:  # the report is out of date
                 self.run.inbox.remove(report)
 
@@ -106,6 +106,8 @@ class ChildWait(Wait):
     def learn(self, ending):
         self.ending, strand, cleanup = ending, self.scope.strand, self.run.cleanup
         self.must_end_again = False
+        if ending.can_retry and self.told in ("cancel", "abandon"):  # it was cleaning up by then
+            self.told = None
         is_too_late = strand.is_stopped and ending.status == "cancelled" and not self.has_failed
         self.is_success = ending.took_effect and (ending.status == "completed" or is_too_late)
         cleanup.error = ending.undo_error or cleanup.error

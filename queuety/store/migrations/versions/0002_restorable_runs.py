@@ -36,6 +36,7 @@ COLUMNS = {
 def upgrade() -> None:
     _rename()
     op.add_column("queuety_timeline", sa.Column("restore_points", sa.LargeBinary))
+    op.add_column("queuety_notes", sa.Column("after_entry", sa.BigInteger))
     op.create_table(
         "queuety_values",
         sa.Column("run_id", Key, primary_key=True),
@@ -51,9 +52,7 @@ def upgrade() -> None:
         sa.Column("generation", sa.Integer, primary_key=True, autoincrement=False),
         sa.Column("source_id", Key, nullable=False),
         sa.Column("last_entry", sa.BigInteger, nullable=False),
-        sa.Column("last_note", sa.BigInteger, nullable=False),
-        sa.Column("last_ticket", sa.BigInteger, nullable=False),
-        sa.Column("skipped_tickets", sa.Text, nullable=False),
+        sa.Column("forked_at", sa.BigInteger, nullable=False),
     )
     op.create_index("queuety_fork_sources_source", "queuety_fork_sources", ["source_id", "run_id"])
 
