@@ -164,10 +164,10 @@ class _Delivery:
             f"Refused: {reason}{'' if reason[-1] in '.?' else '.'}{ending}", state, valid
         )
 
-    def _decide(self, turn: Turn, run: Run, happening: AnyInput | None) -> None:
+    def _decide(self, turn: Turn, run: Run, input: AnyInput | None) -> None:
         self.run, self.guard, self._now = run, None, turn.now
-        if happening is not None:
-            turn.drive(run, happening)
+        if input is not None:
+            turn.drive(run, input)
         self._uncommitted = verdict(run.entries, self.event.id)
         turn.write(self._reserve_guard if self.may_reserve else None)
 

@@ -8,9 +8,9 @@ from queuety.definitions.build_steps import Place, StepBuilder, expression, fiel
 from queuety.definitions.canonical import digest, kind_of
 from queuety.definitions.ids import transition_ids
 from queuety.definitions.model import (
-    Budget,
     Limits,
     Machine,
+    ResourceLimits,
     Resources,
     Schedule,
     State,
@@ -55,9 +55,11 @@ def parse_rate(rate: str) -> tuple[int, float]:
     return attempts, seconds
 
 
-def _budgets(document: JsonObject, key: str) -> dict[str, Budget]:
+def _budgets(document: JsonObject, key: str) -> dict[str, ResourceLimits]:
     return {
-        name: Budget(**fields(limits, "cost_budget", concurrency_limit=int, rate_limit=parse_rate))
+        name: ResourceLimits(
+            **fields(limits, "cost_budget", concurrency_limit=int, rate_limit=parse_rate)
+        )
         for name, limits in document.get(key, {}).items()
     }
 

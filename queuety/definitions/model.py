@@ -82,7 +82,7 @@ class Definition:
         return {path: step.id for path, step in self.steps.items()}
 
     @cached_property
-    def plain_calls(self) -> frozenset[Step]:
+    def calls_without_expressions(self) -> frozenset[Step]:
         """The calls whose start evaluates nothing and counts against no limit."""
         if self.limits.max_transitions or self.limits.max_cost_units is not None:
             return frozenset()
@@ -218,7 +218,7 @@ class Machine(Definition):
 
 
 @model
-class Budget:
+class ResourceLimits:
     """The limits of one queue or group."""
 
     concurrency_limit: int | None = None
@@ -233,5 +233,5 @@ class Resources:
     name: str
     version: str | None
     hash: str
-    queues: Mapping[str, Budget]
-    groups: Mapping[str, Budget]
+    queues: Mapping[str, ResourceLimits]
+    groups: Mapping[str, ResourceLimits]

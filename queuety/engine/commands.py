@@ -7,7 +7,7 @@ from queuety.engine import compensation, lifecycle, relatives
 from queuety.engine.frame import Failure, error_of
 from queuety.engine.machine import Decider
 from queuety.engine.resuming import rearm, take_back_failures
-from queuety.engine.run import Halt, Run
+from queuety.engine.run import Revocation, Run
 from queuety.records import entries
 from queuety.records.inputs import Abandon, Cancel, Command, Pause, Resume, Retry, Suspend
 from queuety.records.position import Suspension, Timer
@@ -111,7 +111,7 @@ def _abandon(run: Run, abandon: Abandon) -> None:
 def _pause(run: Run) -> None:
     run.position.paused = True
     run.position.runnable.clear()
-    run.halt_tasks(Halt.UNSTARTED)
+    run.revoke_tasks(Revocation.UNSTARTED)
 
 
 def _suspend(run: Run, suspend: Suspend) -> None:

@@ -26,47 +26,47 @@ from queuety.records.inputs import (
 from queuety.records.position import Watcher
 
 
-def deliver(run: Run, happening: Result | Woke | RunEnded | ChildStopped) -> None:
+def deliver(run: Run, input: Result | Woke | RunEnded | ChildStopped) -> None:
     """Give it to the frame with that ticket. What nothing waits for any more is dropped."""
-    strand = run.find_strand(happening.strand)
+    strand = run.find_strand(input.strand)
     frame = strand.frames[-1] if strand and strand.frames and not strand.pending else None
-    if isinstance(happening, ChildStopped) and forget_dismissed(run, happening.of):
-        run.record(happening)
-        undo.take_provisional(run, happening.of)
-    elif strand is None or frame is None or frame.ticket != happening.of:
-        _keep_late(run, happening)
-    elif isinstance(happening, Woke):
+    if isinstance(input, ChildStopped) and forget_dismissed(run, input.of):
+        run.record(input)  # the answer of a child that was dismissed, so no step waits for it
+        undo.take_provisional(run, input.of)
+    elif strand is None or frame is None or frame.ticket != input.of:
+        _keep_late(run, input)
+    elif isinstance(input, Woke):
         if not frame.buried and not run.is_frozen(strand.id):
-            run.record(happening)
+            run.record(input)
             call_top(run, strand, frame.wake)
-    elif isinstance(happening, RunEnded):
+    elif isinstance(input, RunEnded):
         if isinstance(frame, WatchingFrame):
-            run.record(happening)
-            call_top(run, strand, frame.hear, happening)
-    elif isinstance(happening, ChildStopped):
+            run.record(input)
+            call_top(run, strand, frame.hear, input)
+    elif isinstance(input, ChildStopped):
         if isinstance(frame, ChildFrame):
-            run.record(happening)
+            run.record(input)
             frame.hear_stopped(run)
-            run.save(strand)
-    elif isinstance(frame, CallFrame) and frame.expects(happening):
-        if type(happening) is Succeeded and happening.cut_short:
-            happening = _unless_wanted_whole(run, happening)
-        if not _is_old_news(frame, happening):
-            run.record(happening)
-        call_top(run, strand, frame.receive, happening)
+            run.mark_dirty(strand)
+    elif isinstance(frame, CallFrame) and frame.expects(input):
+        if type(input) is Succeeded and input.cut_short:
+            input = _lost_if_cut_short(run, input)
+        if not _needs_no_entry(frame, input):
+            run.record(input)
+        call_top(run, strand, frame.receive, input)
     elif isinstance(frame, CallFrame) and frame.queued:
         run.rearmed = True  # a result from before a rewind has used up the task's row
         call_top(run, strand, frame.arm)
 
 
-def _unless_wanted_whole(run: Run, result: Succeeded) -> Result:
-    """A handler that stopped early has not done its step, if the run can still go on."""
+def _lost_if_cut_short(run: Run, result: Succeeded) -> Result:
+    """A handler that saw `ctx.cancelled` may have done only part of its work, so it runs again."""
     if run.position.ending == "cancelled":
         return result
     return Lost(of=result.of, strand=result.strand, worker=result.worker, cause="interrupted")
 
 
-def _is_old_news(frame: CallFrame, result: Result) -> bool:
+def _needs_no_entry(frame: CallFrame, result: Result) -> bool:
     return type(result) is HandedBack or (type(result) is HandlerMissing and bool(frame.missing))
 
 
@@ -76,7 +76,7 @@ def _keep_late(run: Run, result: Addressed) -> None:
         result = LateResult(**structs.asdict(result))
     elif not isinstance(result, Failed | Lost | RunEnded):
         return
-    provisional = undo.take_provisional(run, result.of)  # kept in case the step took effect
+    provisional = undo.take_provisional(run, result.of)  # its compensation, in case it ran
     is_set_aside = aside.awaits_late_result(run, result.of)
     if isinstance(result, RunEnded):
         was_awaited = forget_dismissed(run, result.of)
@@ -89,7 +89,7 @@ def _keep_late(run: Run, result: Addressed) -> None:
             dismiss(run, result.run, watcher, was_awaited, has_failed=True)
     else:
         run.record(result)
-    if is_set_aside and isinstance(result, LateResult | RunEnded) and _is_whole(result):
+    if is_set_aside and isinstance(result, LateResult | RunEnded) and _can_complete_step(result):
         aside.keep_late_result(run, result.of, result.output)
     if provisional and _may_have_had_effect(result):
         if isinstance(result, LateResult | RunEnded):
@@ -97,7 +97,7 @@ def _keep_late(run: Run, result: Addressed) -> None:
         undo.register(run, provisional)
 
 
-def _is_whole(result: LateResult | RunEnded) -> bool:
+def _can_complete_step(result: LateResult | RunEnded) -> bool:
     """Whether a late result can stand for its step. Not if its dispatches or sends were dropped."""
     if isinstance(result, RunEnded):
         return result.status == "completed" or (result.status == "cancelled" and result.took_effect)

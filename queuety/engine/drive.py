@@ -8,7 +8,7 @@ from queuety.engine.interpreter import revive_top, walk
 from queuety.engine.machine import Decider
 from queuety.engine.resuming import is_readmitted, rearm, revive_item
 from queuety.engine.run import Run, Services
-from queuety.engine.steps.groups import abandon
+from queuety.engine.steps.groups import cancel_strands
 from queuety.engine.writes import write
 from queuety.records import ids
 from queuety.records.ids import MAIN, WHOLE_RUN
@@ -43,52 +43,51 @@ def new_run(definition: Definition, start: Started) -> Run:
 
 
 def drive(
-    run: Run, happening: AnyInput, now: float, services: Services, until: int | None = None
+    run: Run, input: AnyInput, now: float, services: Services, until: int | None = None
 ) -> None:
     """The changes gather in `run`. With `until`, it enters no step after that entry."""
-    if run.unrecorded_from:
-        run.add_restore_point()
+    run.add_restore_point()
     run.now, run.services, seq = now, services, run.seq
     most = seq + ENTRIES_PER_INPUT
     limit = most if until is None else min(until, most)
     # A command or a restore re-arms many strands. Stopping halfway would change their order.
-    run.entry_limit = most if isinstance(happening, Command | Restored) else limit
-    if type(happening) is Woke and happening.strand == WHOLE_RUN:
-        _timer_fired(run, happening)
-    elif isinstance(happening, Addressed):
-        deliver(run, happening)
-    elif isinstance(happening, Event):
-        events.receive(run, happening)
-    elif isinstance(happening, Command):
-        commands.obey(run, happening)
+    run.entry_limit = most if isinstance(input, Command | Restored) else limit
+    if type(input) is Woke and input.strand == WHOLE_RUN:
+        _timer_fired(run, input)
+    elif isinstance(input, Addressed):
+        deliver(run, input)
+    elif isinstance(input, Event):
+        events.receive(run, input)
+    elif isinstance(input, Command):
+        commands.obey(run, input)
     else:
-        _accept(run, happening)
+        _accept(run, input)
     run.entry_limit = limit
     if run.seq > seq:  # a run is stored only with an entry, so without one nothing may change
         _advance(run)
-        _release_events(run)
+        _offer_held_events(run)
     if run.seq >= most:
         _continue_later(run)
-    if isinstance(happening, Event) and (until is None or run.seq < until):
-        events.note_if_held(run, happening)
+    if isinstance(input, Event) and (until is None or run.seq < until):
+        events.note_if_held(run, input)
 
 
-def _accept(run: Run, happening: Started | Watch | Settled | Rewound | Forked | Broke) -> None:
-    run.record(happening)
-    match happening:
+def _accept(run: Run, input: Started | Watch | Settled | Rewound | Forked | Broke) -> None:
+    run.record(input)
+    match input:
         case Started():
-            _start(run, happening)
+            _start(run, input)
         case Watch():
-            relatives.watch(run, happening.watcher)
+            relatives.watch(run, input.watcher)
         case Settled():
             _settled(run)
         case Broke():
             if run.position.ending is None:
-                lifecycle.end(run, "failed", happening.error, for_good=True)
+                lifecycle.end(run, "failed", input.error, cancel_running=True)
             elif run.position.phase != "ended":
-                lifecycle.give_up(run, happening.error)
+                lifecycle.give_up(run, input.error)
         case Rewound() | Forked():
-            _go_on_restored(run, happening)
+            _go_on_restored(run, input)
 
 
 def _go_on_restored(run: Run, restored: Rewound | Forked) -> None:
@@ -110,7 +109,7 @@ def _go_on_restored(run: Run, restored: Rewound | Forked) -> None:
         commands.finish_retry(run, {it.id for it in run.strands_under("") if it.pending} - waiting)
     else:
         rearm(run)
-    relatives.repeat_orders(run, awaited=isinstance(restored, Rewound))
+    relatives.resend_stop_commands(run, awaited=isinstance(restored, Rewound))
 
 
 def _settled(run: Run) -> None:
@@ -158,7 +157,7 @@ def _timer_fired(run: Run, woke: Woke) -> None:
     elif timer.purpose == "deadline" and isinstance(run.definition, Workflow):
         limit = format_duration(run.definition.deadline or 0)
         error = Failure("DeadlineExceeded", f"the run went past its deadline of {limit}")
-        lifecycle.end(run, "failed", error_of(error, None), for_good=True)
+        lifecycle.end(run, "failed", error_of(error, None), cancel_running=True)
 
 
 def _advance(run: Run) -> None:
@@ -175,6 +174,7 @@ def _advance(run: Run) -> None:
                 strand.pending = None
                 walk(run, strand, run.steps[path])
             elif strand and strand.frames and strand.frames[-1].buried and not strand.lost:
+                # A failed item that a retry has queued. One that has `lost` a race stays buried.
                 revive_top(run, strand)
             elif strand and is_readmitted(run, strand):
                 revive_item(run, strand)
@@ -187,12 +187,12 @@ def _advance(run: Run) -> None:
 
 
 def _decide_next(run: Run, machine: MachinePosition) -> bool:
-    if run.unrecorded_from and (machine.urgent or run.position.inbox):
+    if machine.urgent or run.position.inbox:
         run.add_restore_point()
     return Decider(run).proceed()
 
 
-def _release_events(run: Run) -> None:
+def _offer_held_events(run: Run) -> None:
     """Offer again the events that had waited for an older timer, until no more are taken."""
     while run.position.offer_again and not run.position.paused and run.seq < run.entry_limit:
         seq, held = run.seq, inbox.count_held(run)
@@ -207,19 +207,19 @@ def _continue_later(run: Run) -> None:
     if run.status not in ("running", "waiting"):
         return
     run.drop_timers(lambda timer: timer.purpose == "continue")
+    # The ticket is negative, as the latest entry may have begun a step that has its id as one.
     run.add_timer(-run.seq, Timer("continue", run.now))
 
 
 def _follow_up_end(run: Run) -> None:
     """A strand with no parent has ended: the run's steps, an action, a guard or a cleanup block."""
-    if run.unrecorded_from:
-        run.add_restore_point()
+    run.add_restore_point()
     position, ended = run.position, run.ends.pop(0)
     if ended.strand.id in ids.CLEANUP:
         if ended.strand.id == position.phase:
             lifecycle.cleanup_ended(run, ended)
     elif ended.stops_run:
-        abandon(run, "")
+        cancel_strands(run, "")
         position.body_done = True
     elif position.machine:
         Decider(run).strand_ended(ended)

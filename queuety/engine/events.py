@@ -107,11 +107,11 @@ def _offer(run: Run, signal: Signal) -> bool:
         taken = frame.wants(run, strand, step, signal.event, signal.payload, signal.at)
         if not taken:
             return None
-        run.save(strand)
+        run.mark_dirty(strand)
         return frame.take(run, step, signal.entry, signal.event, signal.payload)
 
     for strand, frame in _waits(run):
-        call_top(run, strand, offer, frame, save=False)
+        call_top(run, strand, offer, frame, changes=False)
         if taken:
             return True
     return False
@@ -142,8 +142,7 @@ def note_if_held(run: Run, event: Event) -> None:
     if machine and machine.deciding and machine.deciding.entry == event.id:
         return
     if verdict(run.entries[event.id - run.seq - 1 :], event.id) is None:
-        if run.unrecorded_from:
-            run.add_restore_point()
+        run.add_restore_point()
         run.record(entries.EventHeld(of=event.id, event=event.event))
 
 

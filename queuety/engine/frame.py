@@ -68,7 +68,7 @@ class Frame(frames.Frame):
 
     def revive(self, run: Run, strand: Strand, step: Any) -> Move:
         """It had failed, and `retry` makes it go on. By default the step starts over."""
-        self.release(run, strand, step)
+        self.clean_up(run, strand, step)
         fresh = strand.frames[-1] = type(self)(self.step, run.record_start(strand, step))
         return fresh.enter(run, strand, step)
 
@@ -76,13 +76,13 @@ class Frame(frames.Frame):
         """It has failed. It stays on its strand, for a `retry`."""
         self.buried = error
 
-    def suspend(self, run: Run, strand: Strand) -> None:
+    def on_halt(self, run: Run, strand: Strand) -> None:
         """Its strand is halted while the rest of the run goes on, so it has no work for now."""
 
     def set_aside(self, run: Run, strand: Strand, step: Any) -> None:
         """It leaves the stack, but `retry` may put it back: give up its timers and tasks only."""
 
-    def release(self, run: Run, strand: Strand, step: Any) -> None:
+    def clean_up(self, run: Run, strand: Strand, step: Any) -> None:
         """It leaves the stack, finished or not: give up timers, tasks and stored parts."""
 
     def wakes_at(self) -> float | None:

@@ -41,12 +41,12 @@ class UnenteredFrame(Frame, tag="unentered"):
 
 
 def call_top(
-    run: Run, strand: Strand, method: Callable[..., Move], *arguments: Any, save: bool = True
+    run: Run, strand: Strand, method: Callable[..., Move], *arguments: Any, changes: bool = True
 ) -> None:
     """Call a method of the strand's top frame, and go on from what it answers."""
     move: Move
-    if save:
-        run.save(strand)
+    if changes:
+        run.mark_dirty(strand)
     frame = strand.frames[-1]
     try:
         move = method(run, strand, run.steps[frame.step], *arguments)
@@ -65,11 +65,11 @@ def revive_top(run: Run, strand: Strand) -> None:
 def walk(run: Run, strand: Strand, move: Move | Returned) -> None:
     """Take steps until the strand has to wait. A child that finishes hands over to its parent."""
     steps = run.steps
-    run.save(strand)
+    run.mark_dirty(strand)
     while move is not None:
         try:
             if type(move) is Done:
-                if run.unrecorded_from and not move.entry and strand.frames[-1].ticket:
+                if run.needs_point_from and not move.entry and strand.frames[-1].ticket:
                     _add_restore_point(run, strand, move.output)
                 move = _complete(run, strand, move)
             elif type(move) is not Returned:
@@ -78,7 +78,7 @@ def walk(run: Run, strand: Strand, move: Move | Returned) -> None:
                 frame = strand.frames[-1]
                 move = frame.resume(run, strand, steps[frame.step], move.output)
             elif parent := run.parent_of(strand):
-                if run.unrecorded_from and _merges_writes(strand, parent):
+                if run.needs_point_from and _merges_writes(strand, parent):
                     _add_restore_point(run, strand, move.output)
                 child, strand = strand, parent
                 move = _join(run, parent, child, move.output)
@@ -92,7 +92,7 @@ def walk(run: Run, strand: Strand, move: Move | Returned) -> None:
 
 def _add_restore_point(run: Run, strand: Strand, output: Json) -> None:
     run.add_restore_point(strand, UNSET if output is SKIPPED else output)
-    run.save(strand)  # it is about to change again, so the next point must include it
+    run.mark_dirty(strand)  # it is about to change again, so the next point must include it
 
 
 def _merges_writes(child: Strand, parent: Strand) -> bool:
@@ -109,11 +109,11 @@ def _enter(run: Run, strand: Strand, step: Step) -> Move | Returned:
         return None
     ticket = 0
     if type(step) is not Steps or not step.is_bare_list:  # a bare list has no entries of its own
-        if run.unrecorded_from and step not in run.definition.plain_calls:
+        if run.needs_point_from and step not in run.definition.calls_without_expressions:
             strand.pending = step.id
             run.add_restore_point()
             strand.pending = None
-            run.save(strand)
+            run.mark_dirty(strand)
         try:
             if step.condition is not None and not holds(run, strand, step.condition):
                 run.record(entries.StepSkipped(step=step.name, path=step.path, strand=strand.id))
@@ -138,7 +138,7 @@ def _complete(run: Run, strand: Strand, done: Done) -> Returned:
         except FAULTS:  # the step fails over its output, but has had its effect and needs undoing
             undo.register(run, undo.describe(run, strand, step, frame.ticket))
             raise
-    frame.release(run, strand, step)
+    frame.clean_up(run, strand, step)
     if step.compensate and type(frame) is not CatchFrame and not done.compensated:
         undo.register(run, undo.describe(run, strand, step, frame.ticket))
     strand.frames.pop()
@@ -184,7 +184,7 @@ def _raises_event(strand: Strand, frame: Frame, output: JsonObject) -> bool:
 
 def _join(run: Run, parent: Strand, child: Strand, output: Json) -> Move:
     run.remove(child)
-    run.save(parent)
+    run.mark_dirty(parent)
     group: Any = parent.frames[-1]
     move: Move = group.join(run, parent, run.steps[group.step], child, output)
     return move
@@ -203,7 +203,7 @@ def _fail(run: Run, strand: Strand, fault: Exception, entering: bool) -> tuple[S
         permanent = around.permanent  # `retry` skips this `fail`, and goes back to the caught step
         in_any_state = False
     failed.bury(run, error)
-    run.save(strand)
+    run.mark_dirty(strand)
     run.record(entries.StepFailed(of=failed.ticket, strand=strand.id, error=error))
     while True:
         for depth in reversed(range(len(strand.frames))):
@@ -215,7 +215,7 @@ def _fail(run: Run, strand: Strand, fault: Exception, entering: bool) -> tuple[S
             run.ends.append(StrandEnd(strand, error=error, permanent=permanent))
             return strand, None
         group: Any = parent.frames[-1]
-        run.save(parent)
+        run.mark_dirty(parent)
         if group.tolerates(run, run.steps[group.step], strand):
             halt_group(run, strand)
             return parent, None if group.buried else group.proceed(
@@ -240,5 +240,5 @@ def halt_group(run: Run, strand: Strand) -> None:
         strand.halted = run.position.has_halted_strands = True
         for each in (strand, *run.strands_under(ids.descendant_prefix(strand.id))):
             if each.frames:
-                each.frames[-1].suspend(run, each)
-                run.save(each)
+                each.frames[-1].on_halt(run, each)
+                run.mark_dirty(each)

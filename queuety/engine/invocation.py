@@ -65,7 +65,8 @@ def invocation(run: Run, strand_id: str, ticket: int, source: ValueSource) -> In
     if not frame.queued or frame.in_backoff or run.is_frozen(strand_id):
         return None
     call: Any = run.steps[frame.step]
-    # Nothing else writes to a branch's state while it waits, except a `catch` that was undone.
+    # The state can change under a waiting call on a root strand, which uses the run's own state,
+    # or where `retry` goes back into a step after its `catch` has written.
     may_have_changed = run.seq > ticket and (ids.is_root(strand_id) or run.definition.rethrows)
     state = state_of(run, strand)
     return Invocation(

@@ -5,9 +5,9 @@ from queuety.definitions.steps import Steps
 from queuety.engine import compensation, inbox, relatives
 from queuety.engine.frame import Strand, error_of
 from queuety.engine.interpreter import FAULTS
-from queuety.engine.run import Halt, Run
+from queuety.engine.run import Revocation, Run
 from queuety.engine.scope import evaluate
-from queuety.engine.steps.groups import abandon
+from queuety.engine.steps.groups import cancel_strands
 from queuety.records import entries, ids
 from queuety.records.ids import MAIN
 from queuety.records.paged_list import PagedList
@@ -45,24 +45,24 @@ def end(
     run: Run,
     ending: Ending,
     error: JsonObject | None = None,
-    for_good: bool = False,
+    cancel_running: bool = False,
     awaited: bool = False,
     permanent: bool = False,
 ) -> None:
-    """Freeze the run, as failed or cancelled. `for_good` also stops what is under way.
+    """Freeze the run, as failed or cancelled. `cancel_running` also stops what is under way.
 
     `awaited` says that a parent must not hear of the end while a handler still executes.
     `permanent` says that `retry` would only repeat the error.
     """
     position = run.position
     position.ending, position.error, position.permanent = ending, error, permanent
-    for_good = for_good or ending == "cancelled"
-    position.paused, position.suspension = not for_good and _stays_paused(run), None
+    cancel_running = cancel_running or ending == "cancelled"
+    position.paused, position.suspension = not cancel_running and _stays_paused(run), None
     position.runnable.clear()
     position.cleaned_up, position.finished_at = False, None
-    run.halt_tasks(Halt.CANCEL if for_good else Halt.UNSTARTED)
+    run.revoke_tasks(Revocation.CANCEL if cancel_running else Revocation.UNSTARTED)
     awaited = awaited or run.awaits_handlers
-    is_final = for_good or position.abandoned
+    is_final = cancel_running or position.abandoned
     if is_final or (run.definition.has_children and compensation.is_ahead(run)):
         relatives.stop_children(run, awaited)
     else:
@@ -116,7 +116,7 @@ def cleanup_ended(run: Run, ended: StrandEnd) -> None:
     if position.phase == "compensating":
         compensation.note_end(run, ended.strand, error)
     if error or ended.stops_run:
-        abandon(run, ended.strand.id)
+        cancel_strands(run, ended.strand.id)
     following: Phase
     if position.phase == "compensating":
         following = "compensating"
@@ -162,11 +162,11 @@ def give_up(run: Run, error: JsonObject) -> None:
     if run.position.next_phase == "compensating" and compensation.start_next(run):
         run.position.phase = "compensating"  # so that it counts as failed, and can be retried
     run.position.cleanup_error, run.position.next_phase = error, None
-    run.halt_tasks(Halt.CANCEL)
+    run.revoke_tasks(Revocation.CANCEL)
     if run.position.phase == "compensating":
         compensation.note_end(run, run.find_strand(ids.COMPENSATING), error)
     if run.position.phase in ids.CLEANUP:
-        abandon(run, run.position.phase)
+        cancel_strands(run, run.position.phase)
     relatives.stop_children(run, awaited=False)
     _finish(run)
 

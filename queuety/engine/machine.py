@@ -11,7 +11,7 @@ from queuety.engine.interpreter import FAULTS, walk
 from queuety.engine.scope import evaluate, holds, state_of
 from queuety.engine.signals import Signals
 from queuety.engine.states import names_for
-from queuety.engine.steps.groups import abandon
+from queuety.engine.steps.groups import cancel_strands
 from queuety.engine.writes import write
 from queuety.errors import did_you_mean
 from queuety.records import entries
@@ -168,7 +168,7 @@ class Decider(Signals):
     def _guard_ended(self, ended: StrandEnd) -> None:
         run, signal, number = self.run, self.machine.deciding, self.machine.choice
         if ended.error:
-            abandon(run, GUARD)
+            cancel_strands(run, GUARD)
         written_at, self.machine.deciding, self.machine.written_at = (
             self.machine.written_at,
             None,

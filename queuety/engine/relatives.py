@@ -136,13 +136,13 @@ def children(run: Run) -> list[tuple[Strand, ChildFrame]]:
 def stop_children(run: Run, awaited: bool) -> None:
     for strand, frame in children(run):
         frame.stop(run, strand, awaited)
-        run.save(strand)
+        run.mark_dirty(strand)
 
 
 def suspend_children(run: Run, awaited: bool) -> None:
     for strand, frame in children(run):
         frame.suspend(run, strand, awaited)
-        run.save(strand)
+        run.mark_dirty(strand)
 
 
 def resume_children(run: Run) -> None:
@@ -150,15 +150,15 @@ def resume_children(run: Run) -> None:
     for strand, frame in children(run):
         if not run.is_halted(strand.id):
             frame.end_suspension(run)
-            run.save(strand)
+            run.mark_dirty(strand)
 
 
-def repeat_orders(run: Run, awaited: bool) -> None:
+def resend_stop_commands(run: Run, awaited: bool) -> None:
     """The run was rewound or copied to a point at which it had told children to stop."""
     for strand, frame in children(run):
         if frame.suspended:
             frame.suspend(run, strand, awaited and frame.stopping)
         elif frame.stopping:
             frame.stop(run, strand, awaited)
-        run.save(strand)
+        run.mark_dirty(strand)
     dismiss_again(run, awaited)

@@ -9,7 +9,7 @@ from queuety.engine import inbox, relatives
 from queuety.engine.codec import decode_position, decode_unfinished
 from queuety.engine.frame import SKIPPED, Done
 from queuety.engine.interpreter import Returned, walk
-from queuety.engine.run import Halt, Run, Source
+from queuety.engine.run import Revocation, Run, Source
 from queuety.engine.steps.call import CallFrame
 from queuety.records.inputs import AnyInput, Cancel, Event, Forked, Rewound, Suspend, Watch
 from queuety.records.position import Origin, Watcher
@@ -41,7 +41,7 @@ def _take_back_calls(run: Run, entry: int) -> None:
         strand.pending = strand.frames.pop().step
         run.position.busy -= 1
         run.seq -= 1
-        run.save(strand)
+        run.mark_dirty(strand)
 
 
 def resume(run: Run, restored: Rewound | Forked) -> None:
@@ -83,7 +83,7 @@ class Rewind:
         `held` has the events of `held_entries`. Those that it had not received by then come again.
         """
         point, past.seq = past.seq, self._last_entry
-        past.halt = Halt.UNSTARTED
+        past.revoked = Revocation.UNSTARTED
         started_since = sorted(self._children - _children(past))
         past.outbox += [(child, Cancel(by=past.id)) for child in started_since]
         events = [structs.replace(each, original=each.original or each.id) for each in held]

@@ -25,8 +25,8 @@ def take_back_failures(run: Run, prefix: str = "") -> None:
             group.take_back(run, run.steps[group.step], strand)
             if strand.lost:  # an item that has to wait for room under `concurrency`
                 halt_group(run, strand)
-            run.save(strand)
-            run.save(parent)
+            run.mark_dirty(strand)
+            run.mark_dirty(parent)
 
 
 def rearm(
@@ -62,7 +62,7 @@ def is_readmitted(run: Run, strand: Strand) -> bool:
 def revive_item(run: Run, item: Strand) -> None:
     """Retry the failed group on an item that had to wait for room under `concurrency`."""
     item.halted, run.rearmed = False, True
-    run.save(item)
+    run.mark_dirty(item)
     strands = _unfrozen(run, [item, *run.strands_under(ids.descendant_prefix(item.id))])
     run.position.runnable += [strand.id for strand in reversed(strands) if strand.pending]
     _rearm_strands(run, strands, retrying=True, watch_again=True)

@@ -38,7 +38,7 @@ _STARTED_AFRESH = {
     *(model.Call, model.Set, model.Append, model.Unset),
     *(model.Start, model.Send, model.Stop, model.Fail),
 }
-# A restore point stands for no entry before one of these, as the state there was another.
+# These change the state, so a restore point after one can't also serve the entries before it.
 _WRITES = {
     *(Succeeded, entries.StepCompleted, entries.KeysUnset),
     *(entries.BranchMerged, entries.TransitionTaken),
@@ -83,7 +83,7 @@ class Services(Protocol):
         """Whether the event's sender will hear of a refusal that is decided now."""
 
     def may_record(self, kind: type[Entry]) -> bool:
-        """False only while a history of format 1 is upgraded, if it has no such entry here."""
+        """False only while a history of format 0001 is replayed, if it has no such entry here."""
 
 
 class Task(Struct):
@@ -94,12 +94,12 @@ class Task(Struct):
     ticket: int
     due: float
     call: Call | None = None
-    group: str | None = None  # its concurrency group
+    concurrency_group: str | None = None
     alone: bool = False  # workers have died with it, so it must run beside no other task
     unimportable: bool = False  # a worker could not import its handler
 
 
-class Halt(IntEnum):
+class Revocation(IntEnum):
     """What becomes of a claimed task that its run no longer wants."""
 
     NO = 0
@@ -107,7 +107,7 @@ class Halt(IntEnum):
     CANCEL = 2  # also tell the handler to stop
 
 
-class Page(Struct):
+class RunWrite(Struct):
     """What a turn stores of a run that has new entries."""
 
     position: str
@@ -137,7 +137,7 @@ class Run:
         self._values: LargeValues | None = None
         self._source = source
         self._recorder = Recorder(stored)
-        self.unrecorded_from = 0  # the first entry that the next restore point stands for, if any
+        self.needs_point_from = 0  # the first entry that no restore point covers yet; 0 if none
         self.seq = seq  # the id of the latest entry
         self.now = 0.0
         self.entry_limit = 0  # no step is entered once `seq` has reached this
@@ -153,7 +153,7 @@ class Run:
         self.refusals: list[Refusal] = []
         self.disarmed: list[int] = []  # the tickets of stored timers that are no longer wanted
         self.cancelled: list[int] = []  # likewise, of calls
-        self.halt = Halt.NO  # applies to all of its stored tasks
+        self.revoked = Revocation.NO  # applies to all of its stored tasks
         self.rearmed = False  # some of `tasks` may be stored already
 
     @property
@@ -249,19 +249,21 @@ class Run:
         seq = self.seq = self.seq + 1
         entry.id, entry.at = seq, self.now
         self.entries.append(entry)
-        if not self.unrecorded_from or type(entry) in _WRITES:
-            self.unrecorded_from = seq
+        if not self.needs_point_from or type(entry) in _WRITES:
+            self.needs_point_from = seq
         return seq
 
     def record_start(self, strand: Strand, step: Step) -> int:
-        point_from = self.unrecorded_from
+        point_from = self.needs_point_from
         ticket = self.record(entries.StepStarted(step.name, step.path, strand.id))
         if type(step) in _STARTED_AFRESH:
-            self.unrecorded_from = point_from
+            self.needs_point_from = point_from
         return ticket
 
     def add_restore_point(self, finished: Strand | None = None, output: Json = None) -> None:
         """Call it where the run could stop. `finished` and `output` are as in `Unfinished`."""
+        if not self.needs_point_from:
+            return
         unfinished = None
         if finished or self.ends or self.retrying:
             strand = finished.id if finished else None
@@ -270,21 +272,21 @@ class Run:
 
     def add_point_before_timers(self, timers_of: Literal["run", "state"]) -> None:
         """A run that is restored to here then gets new timers, and not overdue ones."""
-        if self.unrecorded_from:
+        if self.needs_point_from:
             self._add_point(Unfinished(ends=self.ends, timers_of=timers_of))
 
     def _add_point(self, unfinished: Unfinished | None) -> None:
-        self._recorder.add(self, self.unrecorded_from, self.seq - len(self.entries), unfinished)
-        self.unrecorded_from = 0
+        self._recorder.add(self, self.needs_point_from, self.seq - len(self.entries), unfinished)
+        self.needs_point_from = 0
 
-    def finish_page(self) -> Page:
-        first, self.unrecorded_from = self.unrecorded_from or self.seq, 0
+    def finish_page(self) -> RunWrite:
+        first, self.needs_point_from = self.needs_point_from or self.seq, 0
         position, points = self._recorder.finish(self, first, self.seq - len(self.entries))
         # A long page is not tried as a whole, since each of its entries may hold a large value.
         if len(self.entries) > _SHORT_PAGE or may_need_packing(text := encode(self.entries)):
             text = encode_packed(self.entries, self.values)
         pieces = self._values.take_unwritten() if self._values else ()
-        return Page(position, text.decode(), points, pieces)
+        return RunWrite(position, text.decode(), points, pieces)
 
     def checkpoint(self) -> bytes:
         """A page with one restore point, which is the run as it is. It may add to `values`."""
@@ -307,9 +309,9 @@ class Run:
         if self.tasks.pop(ticket, None) is None or self.rearmed:
             self.cancelled.append(ticket)
 
-    def halt_tasks(self, halt: Halt) -> None:
+    def revoke_tasks(self, revocation: Revocation) -> None:
         self.tasks.clear()
-        self.halt = max(self.halt, halt)
+        self.revoked = max(self.revoked, revocation)
 
     def add_timer(self, ticket: int, timer: Timer) -> None:
         self.position.timers[ticket] = timer
@@ -362,14 +364,14 @@ class Run:
             self.position.strands[strand.id] = strand
         self.position.runnable.append(strand.id)
 
-    def restore(self, strand: Strand) -> None:
+    def put_back(self, strand: Strand) -> None:
         """Put back a strand that was removed."""
         if ids.ITEM not in strand.id:
             self.position.strands[strand.id] = strand
-        self.save(strand)
+        self.mark_dirty(strand)
 
-    def save(self, strand: Strand) -> None:
-        """It has changed, or is about to. An item's strand is written only after this."""
+    def mark_dirty(self, strand: Strand) -> None:
+        """Have an item's strand written. Other strands are stored with the position anyway."""
         if ids.ITEM in strand.id:
             self.parts.put(STRAND + strand.id, strand)
 

@@ -5,7 +5,7 @@ from queuety.engine import inbox
 from queuety.engine.run import Run
 from queuety.engine.states import States
 from queuety.engine.steps.call import CallFrame
-from queuety.engine.steps.groups import abandon
+from queuety.engine.steps.groups import cancel_strands
 from queuety.records import entries
 from queuety.records.ids import GUARD
 from queuety.records.signals import Signal
@@ -73,7 +73,7 @@ class Signals(States):
             run.record(entries.GuardYielded(of=call.ticket))
         elif self.interrupts(deciding):
             return None
-        abandon(run, GUARD)
+        cancel_strands(run, GUARD)
         self.machine.deciding = None
         urgent.remove(interrupts[0])
         # The signal that yielded is queued by time. An action's end has `at` 0, so it stays first.

@@ -10,7 +10,7 @@ from queuety.engine.frame import Failure, Strand, error_of
 from queuety.engine.interpreter import FAULTS, halt_group
 from queuety.engine.run import Run
 from queuety.engine.scope import evaluate
-from queuety.engine.steps.groups import abandon
+from queuety.engine.steps.groups import cancel_strands
 from queuety.errors import InvalidInput
 from queuety.records import entries
 from queuety.records.ids import MAIN
@@ -46,7 +46,7 @@ class States:
     def _leave(self, for_good: bool) -> None:
         """End the action and, if the state is left, its timers."""
         if self.acting:
-            abandon(self.run, MAIN)
+            cancel_strands(self.run, MAIN)
         own = {timer.id for timer in self.definition.states[self.machine.state].after if for_good}
         if own:
             self.run.drop_timers(lambda timer: timer.transition in own)

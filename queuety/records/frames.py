@@ -26,7 +26,7 @@ class Call(Frame):
     group: str | None = None  # its concurrency group
     missing: str | None = None  # why a worker could not import the handler
     in_doubt: bool = False  # an attempt may have had its effect, so it will be compensated
-    queued: bool = False  # it wants a result
+    queued: bool = False  # it has a task, which waits, runs or backs off
     suspended: bool = False  # its strand is halted, so it doesn't count in `Position.busy`
 
 

@@ -107,7 +107,7 @@ class HandlerMissing(Addressed, tag="handler_missing", kw_only=True):
 
 
 class HandedBack(Addressed, tag="handed_back"):
-    """A claimed task was never started. The one input that leaves no entry."""
+    """A claimed task returns to its queue, and loses no attempt. It leaves no entry."""
 
 
 class Woke(Addressed, tag="timer_fired"):

@@ -44,7 +44,7 @@ class Origin(Struct, omit_defaults=True):
     created_at: float
     key: str | None = None  # its idempotency key
     parent_id: str | None = None  # the run that started it
-    scheduled_at: float | None = None  # the slot of its schedule
+    scheduled_at: float | None = None  # the time that its schedule set for it
     priority: int | None = None  # in place of that of its steps
     depth: int = 0  # how many `workflow` steps are above it
     rewound: int = 0  # how often; it is part of `ctx.key`

@@ -16,8 +16,8 @@ def rewind(turn: Turn, present: Run, entry: int) -> None:
     past = present_of(present) if entry == present.seq else past_of(turn, id, definition, entry)
     run = put_in_place(turn, past, definition, id, entry)
     turn.adopt(run, present.status)
-    for happening in plan.inputs(run, entry, held):
-        turn.drive(run, happening)
+    for input in plan.inputs(run, entry, held):
+        turn.drive(run, input)
     _cancel_other_tasks(turn, run)
 
 

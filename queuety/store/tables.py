@@ -81,7 +81,7 @@ runs = _table(
 # Idempotency keys, as a digest of name and key, so that any text of any length fits the index.
 idempotency_keys = _table("idempotency_keys", _key("digest"), _required("run_id", Key))
 
-# The pieces of a run that are too large or too many for its own row. The id is `RUN:KEY`.
+# What of a run's position is too large for its own row. The id is `RUN:KEY`.
 parts = _table("parts", _key("id"), _required("content"), rowid=True)
 
 # One row holds the entries that one turn added to one run.
@@ -140,7 +140,7 @@ tasks = _table(
     Column("concurrency_group", Key),
     Column("group_limit", BigInteger),  # the step's own `concurrency_limit`
     Column("worker", Key),
-    Column("halt", Integer),  # set once its run no longer wants a claimed task; see `Halt`
+    Column("revoked", Integer),  # a `Revocation`, once its run no longer wants a claimed task
     Column("progress", Text),  # what the handler last gave to `ctx.progress`
     _partial("tasks_ready", "partition", "priority", "due", "id", where="status = 'ready'"),
     _partial("tasks_running", "worker", where="status = 'running'"),

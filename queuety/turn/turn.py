@@ -24,12 +24,16 @@ MESSAGES_PER_TURN = 2000
 _TIMERS_IN_A_ROW = 100  # so that timers which set overdue timers can't loop for ever
 
 
-Happenings = Sequence[tuple[Run, AnyInput]]
+RunInputs = Sequence[tuple[Run, AnyInput]]
 
 
-def in_time_order(messages: Happenings, timers: Happenings) -> Happenings:
+def _time_of(run_input: tuple[Run, AnyInput]) -> float:
+    return run_input[1].at
+
+
+def in_time_order(messages: RunInputs, timers: RunInputs) -> RunInputs:
     """Merge messages and timers by time, keeping the order within each list."""
-    return list(merge(messages, timers, key=lambda pair: pair[1].at)) if timers else messages
+    return list(merge(messages, timers, key=_time_of)) if timers else messages
 
 
 class Turn(Services):
@@ -81,11 +85,11 @@ class Turn(Services):
             run.reuse_cache(cached)
         return run
 
-    def drive(self, run: Run, happening: AnyInput) -> None:
-        cause_at, sent = happening.at or self.now, len(run.outbox)
-        if type(happening) is Event:
-            happening.sent_at = happening.sent_at or cause_at
-        drive(run, happening, self.now, self)
+    def drive(self, run: Run, input: AnyInput) -> None:
+        cause_at, sent = input.at or self.now, len(run.outbox)
+        if type(input) is Event:
+            input.sent_at = input.sent_at or cause_at
+        drive(run, input, self.now, self)
         for _, message in run.outbox[sent:]:
             if isinstance(message, Cancel | Suspend | Abandon):
                 # Backdated, so that the child stops before timers that came due since then.
@@ -96,8 +100,8 @@ class Turn(Services):
             for child, start in batch:
                 drive(child, start, self.now, self)
 
-    def put_off(self, run: Run, timer: Woke) -> bool:
-        """Leave a child's timer to the next turn, if an earlier order to stop may be on its way."""
+    def postpone_timer(self, run: Run, timer: Woke) -> bool:
+        """Leave a child's timer to a later turn, if this one sent an earlier command to stop."""
         if is_late := timer.at > self.children_stopped_at and run.origin.depth > 0:
             run.set_timer(timer.strand, timer.of, timer.at)
         return is_late
@@ -118,8 +122,8 @@ class Turn(Services):
         messages = []
         while run.id in self.with_messages and (more := self.take_messages([run.id])):
             messages += more
-        for _, happening in in_time_order(messages, timers):
-            self.drive(run, happening)
+        for _, input in in_time_order(messages, timers):
+            self.drive(run, input)
         for _ in range(_TIMERS_IN_A_ROW if messages or timers else 0):
             if not (due := overdue(run, self.now, ())):
                 return
@@ -149,7 +153,7 @@ class Turn(Services):
             runs = self.runs.values()
             settling = [run.id for run in runs if run.may_settle]
             writer = Writer(self.transaction, self.now, claimer)
-            writer.withdraw([run for run in runs if run.halt or run.cancelled])
+            writer.withdraw([run for run in runs if run.revoked or run.cancelled])
             for run in runs:
                 writer.add(run, self._stored_status[run.id])
                 run.clear_changes()

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
-from queuety.engine.run import Halt, Run, Task
+from queuety.engine.run import Revocation, Run, Task
 from queuety.records.inputs import Input
 from queuety.records.pieces import Piece
 from queuety.records.position import Refusal
@@ -19,7 +19,7 @@ from queuety.records.row_ids import (
 )
 from queuety.store.queries import history, runs, tasks, workers
 from queuety.store.queries.history import PieceRow, TimelinePage
-from queuety.store.queries.runs import MovedRun, WholeRun
+from queuety.store.queries.runs import RunUpdate, WholeRunRow
 from queuety.store.queries.tasks import TaskRow
 from queuety.store.statements import Batch
 from queuety.store.transaction import Transaction
@@ -38,10 +38,10 @@ def group_timer(group: str, due: float, suffix: str = "") -> TaskRow:
     return TaskRow(f"{GROUP_TIMER}{group}{suffix}", "", "timer", "", 0, due, 0, group)
 
 
-def outbox_row(target: str, happening: Input, now: float) -> tuple[str, str]:
+def outbox_row(target: str, input: Input, now: float) -> tuple[str, str]:
     """A message has its time of posting, which orders it among its target's timers."""
-    happening.at = happening.at or now
-    return target, dumps(happening)
+    input.at = input.at or now
+    return target, dumps(input)
 
 
 def piece_rows(run_id: str, pieces: Iterable[Piece], page_start: int = 0) -> list[PieceRow]:
@@ -64,7 +64,7 @@ def task_row(run: Run, task: Task) -> TaskRow:
         policy.priority if priority is None else priority,
         task.due,
         policy.cost_units,
-        None if task.group is None else label(task.group),
+        None if task.concurrency_group is None else label(task.concurrency_group),
         policy.concurrency_limit,
     )
 
@@ -74,9 +74,9 @@ class Writer:
 
     def __init__(self, transaction: Transaction, now: float, claimer: Claimer | None) -> None:
         self.transaction, self.now, self.claimer = transaction, now, claimer
-        self.new_runs: list[WholeRun] = []
-        self.moved_runs: list[MovedRun] = []
-        self.restated_runs: list[WholeRun] = []
+        self.new_runs: list[WholeRunRow] = []
+        self.updated_runs: list[RunUpdate] = []
+        self.runs_with_new_status: list[WholeRunRow] = []
         self.pages: list[TimelinePage] = []
         self.pieces: list[PieceRow] = []
         self.parts: list[tuple[str, str]] = []
@@ -86,20 +86,20 @@ class Writer:
         self.tasks: list[TaskRow] = []
         self.rearmed_tasks: list[TaskRow] = []
         self.unclaimed: list[TaskRow] = []
-        self.halted: dict[str, Halt] = {}  # claimed tasks that are no longer wanted
+        self.revoked: dict[str, Revocation] = {}  # claimed tasks that are no longer wanted
         self.refusals: list[tuple[Run, Refusal]] = []
-        self._groups_led: set[tuple[str, str, int]] = set()
+        self._groups_with_ready_task: set[tuple[str, str, int]] = set()
 
     def withdraw(self, changed: Iterable[Run]) -> None:
-        """Delete unwanted tasks, or halt them if claimed. Call it before `add` adds some again."""
-        levels: dict[str, Halt] = {}
-        halts = {run.id: run.halt for run in changed if run.halt}
-        if halts:
-            for (id,) in self.transaction.all(tasks.ids_of_runs, ids=list(halts)):
-                levels[id] = halts[run_of(id)]
+        """Delete unwanted tasks, or revoke them if claimed. Call it before `add`."""
+        levels: dict[str, Revocation] = {}
+        by_run = {run.id: run.revoked for run in changed if run.revoked}
+        if by_run:
+            for (id,) in self.transaction.all(tasks.ids_of_runs, ids=list(by_run)):
+                levels[id] = by_run[run_of(id)]
         for run in changed:
             for ticket in run.cancelled:
-                levels[task_id(run.id, ticket)] = Halt.CANCEL
+                levels[task_id(run.id, ticket)] = Revocation.CANCEL
         if not levels:
             return
         groups = set()
@@ -113,11 +113,11 @@ class Writer:
         self.unclaimed += self.tasks
         for level in set(levels.values()):
             ids = [id for id in levels if levels[id] == level]
-            self.transaction.run(tasks.halt, ids=ids, level=int(level))
-        self.halted = levels
+            self.transaction.run(tasks.revoke, ids=ids, level=int(level))
+        self.revoked = levels
 
     def add(self, run: Run, stored_status: str | None) -> None:
-        # Tasks go first: claiming one reads large values, which the page takes out of the run.
+        # Tasks go first: a claim reads new large values, which `finish_page` removes from the run.
         for task in run.tasks.values():
             self._add_task(run, task)
         if run.entries:
@@ -140,31 +140,30 @@ class Writer:
         if run.refusals:
             self.refusals += [(run, refusal) for refusal in run.refusals]
         if run.outbox:
-            self.messages += [
-                outbox_row(target, happening, run.now) for target, happening in run.outbox
-            ]
+            self.messages += [outbox_row(target, input, run.now) for target, input in run.outbox]
 
     def _add_run(self, run: Run, position: str, stored_status: str | None) -> None:
         definition, status, origin = run.definition, run.status, run.origin
         revision = catalog.revisions[definition]
-        row = MovedRun(run.id, definition.name, revision, status, run.seq, position)
+        row = RunUpdate(run.id, definition.name, revision, status, run.seq, position)
         finished_at = run.finished_at
         if stored_status is None:
             digest = None if origin.key is None else key_digest(definition.name, origin.key)
-            self.new_runs.append(WholeRun(*row, origin.parent_id, digest, finished_at))
+            self.new_runs.append(WholeRunRow(*row, origin.parent_id, digest, finished_at))
         elif status == stored_status and finished_at is None:
-            self.moved_runs.append(row)
+            self.updated_runs.append(row)
         else:
-            self.restated_runs.append(WholeRun(*row, None, None, finished_at))
+            self.runs_with_new_status.append(WholeRunRow(*row, None, None, finished_at))
 
     def _add_task(self, run: Run, task: Task) -> None:
         row = task_row(run, task)
         if row.status == "ready" and row.group is not None:
-            # A worker that claims one task of a concurrency group admits its `limited` ones too.
-            if (lead := (row.group, row.partition, row.priority)) in self._groups_led:
+            # Only a concurrency group's first new task is `ready`, and the rest are `limited`.
+            # The worker that claims the first admits as many more as fit.
+            if (key := (row.group, row.partition, row.priority)) in self._groups_with_ready_task:
                 row = row._replace(status="limited")
             elif not run.rearmed:
-                self._groups_led.add(lead)
+                self._groups_with_ready_task.add(key)
         elif row.status == "ready" and self.claimer and not run.rearmed:
             row = self.claimer(run, task, row)
         (self.rearmed_tasks if run.rearmed else self.tasks).append(row)
@@ -176,8 +175,8 @@ class Writer:
             self._count_refusals()
         batch: Batch = [
             (runs.add, self.new_runs),
-            (runs.move, self.moved_runs),
-            (runs.change_status, self.restated_runs),
+            (runs.update, self.updated_runs),
+            (runs.change_status, self.runs_with_new_status),
             (history.add_pages, self.pages),
             (history.add_pieces, self.pieces),
             (runs.drop_parts, self.dropped_parts),
@@ -189,7 +188,7 @@ class Writer:
             *more,
         ]
         soon = self.now + 1  # workers' polls find a later timer in time, without a wake-up
-        wake = self.messages or self.halted or any(row.due < soon for row in self.unclaimed)
+        wake = self.messages or self.revoked or any(row.due < soon for row in self.unclaimed)
         self.transaction.write(batch, wake=bool(wake), last=last)
 
     def _count_refusals(self) -> None:

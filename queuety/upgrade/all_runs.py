@@ -9,7 +9,7 @@ from queuety.definitions.model import Definition
 from queuety.errors import DatabaseError
 from queuety.records.timeline import split_page
 from queuety.store.queries import history, runs, upgrading
-from queuety.store.queries.runs import MovedRun, PartRow
+from queuety.store.queries.runs import PartRow, RunUpdate
 from queuety.store.statements import Query
 from queuety.store.transaction import Transaction
 from queuety.store.versions import log
@@ -18,7 +18,7 @@ from queuety.upgrade.one_run import StoredRun
 from queuety.values import JsonObject, loads
 
 Conversion = Callable[[StoredRun, Definition], StoredRun]
-Row = TypeVar("Row", MovedRun, PartRow)
+Row = TypeVar("Row", RunUpdate, PartRow)
 
 RUNS_PER_BATCH = 2000
 PARTS_PER_READ = 100  # one part may hold megabytes
@@ -59,7 +59,7 @@ def _converted(transaction: Transaction, run: StoredRun, convert: Conversion) ->
         ) from error
 
 
-def _runs_with_parts(transaction: Transaction) -> Iterator[tuple[MovedRun, dict[str, str]]]:
+def _runs_with_parts(transaction: Transaction) -> Iterator[tuple[RunUpdate, dict[str, str]]]:
     """Read both tables side by side, so a run with no parts costs no query of its own.
 
     A part's id is `RUN:KEY`, so parts come in the order of their runs. The scan of parts is always
@@ -89,12 +89,12 @@ class _Changes:
 
     def __init__(self, transaction: Transaction) -> None:
         self.transaction = transaction
-        self.runs: list[MovedRun] = []
+        self.runs: list[RunUpdate] = []
         self.parts: list[PartRow] = []
         self.dropped_parts: list[str] = []
         self.size = 0
 
-    def add(self, row: MovedRun, old_parts: dict[str, str], new: StoredRun) -> None:
+    def add(self, row: RunUpdate, old_parts: dict[str, str], new: StoredRun) -> None:
         if new.position != row.position_json:
             self.runs.append(row._replace(position_json=new.position))
             self.size += len(new.position)
@@ -108,7 +108,7 @@ class _Changes:
     def write(self) -> None:
         self.transaction.write(
             [
-                (runs.move, self.runs),
+                (runs.update, self.runs),
                 (runs.put_parts, self.parts),
                 (runs.drop_parts, self.dropped_parts),
             ]

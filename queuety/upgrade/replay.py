@@ -56,13 +56,13 @@ def replay(
     # Where the run was once stopped, to be rewound or copied, it stops again.
     stops = [until, *(each.last_kept for each in inputs if isinstance(each, Rewound | Forked))]
     pages: list[bytes] = []
-    for happening in inputs:
-        run.seq = happening.id - 1
-        if isinstance(happening, Rewound | Forked):
-            run.id = happening.origin.id  # the jitter of a backoff depends on it
-        stop = min(stop for stop in stops if stop >= happening.id)
+    for input in inputs:
+        run.seq = input.id - 1
+        if isinstance(input, Rewound | Forked):
+            run.id = input.origin.id  # the jitter of a backoff depends on it
+        stop = min(stop for stop in stops if stop >= input.id)
         with as_in_format_0001():
-            drive(run, copy(happening), happening.at, services, until=stop)
+            drive(run, copy(input), input.at, services, until=stop)
         _compare(history, stop)
         page = run.finish_page()
         values.unwritten.update((piece.id, piece) for piece in page.pieces)

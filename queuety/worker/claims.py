@@ -21,7 +21,7 @@ from queuety.worker.poll import PollResult
 # once, ahead of waiting tasks of the same priority.
 TIME_SLICE = 1.0
 BATCH_BYTES = 32 * 1024 * 1024  # of states read, or of outputs written, in one turn
-_LOWEST = max(PRIORITIES.values())  # a larger number is a lower priority
+_LEAST_URGENT = max(PRIORITIES.values())  # a larger number is less urgent
 
 
 class Claims:
@@ -38,7 +38,7 @@ class Claims:
         self.serves, self.room = serves, room
         self.slice_began: dict[str, float] = {}  # by run, for those with a result in this turn
         self.jobs: list[Job] = []
-        self.unwanted: list[TaskRow] = []  # claimed, but to be handed back
+        self.to_hand_back: list[TaskRow] = []  # claimed, but unwanted or too large for now
         self.runs: dict[str, Run] = {}
         self.partitions_left = False  # tasks may still wait, as there was no room for them
         self.is_full = False  # it stopped claiming, as its runs' states passed BATCH_BYTES
@@ -46,7 +46,7 @@ class Claims:
         self._clock = monotonic()
         self._top_waiting = min(
             (task.priority for task in polled.ready.values() if serves(task.partition)),
-            default=_LOWEST + 1,
+            default=_LEAST_URGENT + 1,
         )
 
     def take_new(self, run: Run, task: Task, row: TaskRow) -> TaskRow:
@@ -61,17 +61,17 @@ class Claims:
             and split_partition(row.partition).queue in self.permits.rules.queues
         ):
             return row
-        wanted = self._has_memory_for(run) and invocation(
+        call = self._has_memory_for(run) and invocation(
             run, task.strand, task.ticket, self.host.reader
         )
-        if not wanted:
+        if not call:
             return row
         row = row.claimed_by(self.host.worker)
-        self._add(run, row, wanted, slice_began if in_slice else self._clock)
+        self._add(run, row, call, slice_began if in_slice else self._clock)
         self.room -= 1
         return row
 
-    def take_waiting(self, holds_nothing: bool, slots: int) -> None:
+    def take_waiting(self, holds_nothing: bool, concurrency: int) -> None:
         """Claim ready tasks by priority, across the partitions that this worker serves.
 
         A task that must run alone goes first, and only to a worker that holds no other.
@@ -82,28 +82,30 @@ class Claims:
         rows: list[TaskRow] = []
         for task in lone:
             if holds_nothing and not (self.jobs or rows):
-                rows = self._claim(task.partition, _LOWEST, 1)
+                rows = self._claim(task.partition, _LEAST_URGENT, 1)
         if rows:
             self.room = 0
         elif waiting:
-            highest = waiting[0].priority
-            if self.jobs and highest > min(job.row.priority for job in self.jobs):
+            most_urgent = waiting[0].priority
+            if self.jobs and most_urgent > min(job.row.priority for job in self.jobs):
                 # Claiming ahead would put these before the next steps of more urgent runs.
-                self.room = min(self.room, slots)
-            for lowest in range(highest if len(waiting) > 1 else _LOWEST, _LOWEST + 1):
+                self.room = min(self.room, concurrency)
+            # With several partitions, claim one priority at a time across all of them.
+            first = most_urgent if len(waiting) > 1 else _LEAST_URGENT
+            for down_to in range(first, _LEAST_URGENT + 1):
                 for task in waiting:
-                    if task.priority <= lowest and self.room > 0:
-                        rows += self._claim(task.partition, lowest, self.room)
+                    if task.priority <= down_to and self.room > 0:
+                        rows += self._claim(task.partition, down_to, self.room)
         self.partitions_left = bool(lone) or (bool(waiting) and self.room <= 0)
         self._prepare(rows)
 
-    def _claim(self, partition: str, lowest: int, most: int) -> list[TaskRow]:
+    def _claim(self, partition: str, down_to: int, most: int) -> list[TaskRow]:
         limit = int(min(most, self.permits.room_in(split_partition(partition).queue)))
         if not limit:
             return []
         asked = {"from_partition": partition, "limit": limit, "claimer": self.host.worker}
         if self.polled.family is None:
-            found = self.turn.transaction.all(tasks.claim, lowest=lowest, **asked)
+            found = self.turn.transaction.all(tasks.claim, down_to=down_to, **asked)
         else:
             found = self.turn.transaction.all(
                 tasks.claim_for_runs, runs=self.polled.family, **asked
@@ -116,7 +118,7 @@ class Claims:
     def _prepare(self, rows: list[TaskRow]) -> None:
         """Make a job of each claimed task.
 
-        Their runs are read without a lock, since the values that a started step sees never change.
+        Their runs are read without a lock. Where the state may change, a job records which it saw.
         """
         if not rows:
             return
@@ -134,16 +136,16 @@ class Claims:
         )
         try:
             for row, run, ticket in claimed:
-                wanted = (
+                call = (
                     run
                     and self._has_memory_for(run)
                     and invocation(run, row.strand, ticket, self.host.reader)
                 )
-                if run and wanted:
-                    self._add(run, row, wanted, self._clock)
+                if run and call:
+                    self._add(run, row, call, self._clock)
                 else:
-                    self.unwanted.append(row)
-        except PartMissing:
+                    self.to_hand_back.append(row)
+        except PartMissing:  # a run changed after it was read, so start the transaction over
             raise Conflict from None
 
     def _has_memory_for(self, run: Run) -> bool:
@@ -153,7 +155,7 @@ class Claims:
         self._state_bytes += run.most_state_bytes
         return not self.is_full
 
-    def _add(self, run: Run, row: TaskRow, wanted: Invocation, slice_began: float) -> None:
-        job = Job(self.host, row, wanted, slice_began)
+    def _add(self, run: Run, row: TaskRow, call: Invocation, slice_began: float) -> None:
+        job = Job(self.host, row, call, slice_began)
         job.run = self.runs[run.id] = run
         self.jobs.append(job)

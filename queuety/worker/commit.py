@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import NamedTuple
 
-from queuety.engine.run import Halt, Run
+from queuety.engine.run import Revocation, Run
 from queuety.records.inputs import AnyInput, Broke, HandedBack, Lost, Result, Succeeded, Woke
 from queuety.records.position import Refusal
 from queuety.records.row_ids import is_run_id, run_of, ticket_of
@@ -20,7 +20,7 @@ from queuety.store.queries.tasks import ReadyTask, TaskRow
 from queuety.store.statements import Batch
 from queuety.store.transaction import Transaction
 from queuety.turn.services import KeyTaken
-from queuety.turn.turn import Happenings, Turn, in_time_order
+from queuety.turn.turn import RunInputs, Turn, in_time_order
 from queuety.turn.writing import GROUP_TIMER
 from queuety.values import JsonObject, dumps, printable
 from queuety.worker.claims import Claims
@@ -69,7 +69,7 @@ class Commit:
     rules: Rules
     serves: Callable[[str], bool]  # whether this worker takes tasks from a partition
     room: int  # how many tasks it may claim
-    slots: int
+    concurrency: int
     holds_nothing: bool  # the worker has no job, so it may claim a task that must run alone
 
     def __post_init__(self) -> None:
@@ -85,21 +85,21 @@ class Commit:
         self.permits = Permits(transaction, self.rules)
         self.claims = Claims(self.host, turn, self.polled, self.permits, self.serves, self.room)
         self.groups = set(self.pending.groups)
-        self.refused: list[str] = []  # tasks whose results are dropped, as their claims were lost
+        self.dropped_results: list[str] = []  # the tasks whose claims were lost
         self.refused_events: list[tuple[Run, Refusal]] = []
-        self.halted: dict[str, Halt] = {}  # claimed tasks that their runs no longer want
+        self.revoked: dict[str, Revocation] = {}  # claimed tasks that their runs no longer want
         self.next_timer = inf
         self.poll_again = False  # it has left work that only a poll will find
 
         turn.lock(self._runs_involved())
         written_notes = self._notes(turn)
-        sure, unsure = self._sort_releases(turn)
-        releases = [*sure, *self._fence(transaction, unsure)]
+        known_held, to_fence = self._split_releases(turn)
+        releases = [*known_held, *self._fence(transaction, to_fence)]
         results, timers = self._results(turn, releases), self._timers(turn)
         self._decide(turn, [*results, *in_time_order(self._messages(turn, timers), timers)])
         self.decided.set()
         placeholders = [each.placeholder for each in releases if each.placeholder]
-        finished = [each.task for each in sure]
+        finished = [each.task for each in known_held]
         more: Batch = [
             (notes.add, written_notes),
             (tasks.add, placeholders),
@@ -124,7 +124,7 @@ class Commit:
 
     def log_events(self) -> None:
         """Write the worker's log. Call it only once the commit has succeeded."""
-        for task in self.refused:
+        for task in self.dropped_results:
             message = f"Dropped the result of task {task}, whose claim was lost"
             log_event("result_refused", message, logging.WARNING, task=task)
         for worker, count in Counter(each.worker for each in self.polled.orphans).items():
@@ -165,23 +165,24 @@ class Commit:
                     )
         return rows
 
-    def _sort_releases(self, turn: Turn) -> tuple[list[Release], list[Release]]:
+    def _split_releases(self, turn: Turn) -> tuple[list[Release], list[Release]]:
         """Split releases into successes whose claims surely hold, and the rest, for `_fence`.
 
         Whoever takes a claim away also adds an entry to the run, which outdates our cached copy. So
-        if the turn uses the very copy that a job was claimed on, its claim still holds.
+        if the turn uses the very copy that a job was claimed on, its claim still holds. A result
+        that was cut short or has effects is fenced anyway: its task may be written again.
         """
-        sure, unsure = [], []
+        known_held, to_fence = [], []
         for each in self.pending.releases:
             result, job = each.result, each.job
-            plain = type(result) is Succeeded and not (result.cut_short or result.effects)
-            if plain and job and job.run and job.run is turn.runs.get(job.run.id):
-                sure.append(each)
+            is_final = type(result) is Succeeded and not (result.cut_short or result.effects)
+            if is_final and job and job.run and job.run is turn.runs.get(job.run.id):
+                known_held.append(each)
                 if job.row.group is not None:
                     self.groups.add(job.row.group)
             else:
-                unsure.append(each)
-        return sure, unsure
+                to_fence.append(each)
+        return known_held, to_fence
 
     def _fence(self, transaction: Transaction, own: list[Release]) -> list[Release]:
         """Delete the tasks of some releases, and keep only those that this worker still held.
@@ -202,11 +203,11 @@ class Commit:
                 ids = [each.task for each in releases]
                 groups = dict(transaction.all(tasks.finish, ids=ids, worker=worker))
                 accepted += [each for each in releases if each.task in groups]
-                self.refused += [r.task for r in releases if r.job and r.task not in groups]
+                self.dropped_results += [r.task for r in releases if r.job and r.task not in groups]
                 self.groups.update(group for group in groups.values() if group is not None)
         return accepted
 
-    def _results(self, turn: Turn, releases: list[Release]) -> Happenings:
+    def _results(self, turn: Turn, releases: list[Release]) -> RunInputs:
         found: list[tuple[Run, AnyInput]] = []
         for task, result, job, _ in releases:
             if result is not None and (run := turn.runs.get(run_of(task))):
@@ -215,8 +216,8 @@ class Commit:
                 found.append((run, result))
         return found
 
-    def _timers(self, turn: Turn) -> Happenings:
-        """Take the timers that are due. That of a concurrency group has it checked for room."""
+    def _timers(self, turn: Turn) -> RunInputs:
+        """Take the timers that are due. A concurrency group's only marks it to be checked."""
         if not self.polled.timers:
             return []
         found: list[tuple[Run, AnyInput]] = []
@@ -229,34 +230,32 @@ class Commit:
                 found.append((run, Woke(of=ticket_of(id), strand=strand, at=due)))
         return found
 
-    def _messages(self, turn: Turn, timers: Happenings) -> Happenings:
+    def _messages(self, turn: Turn, timers: RunInputs) -> RunInputs:
         """Take messages from the outbox, with any that must go before a timer of their run."""
         ids = {*self.polled.messages, *(run.id for run, _ in timers)}
         messages = turn.take_messages(ids) if ids else []
         self.poll_again = self.poll_again or bool(messages)
         return messages
 
-    def _decide(self, turn: Turn, happenings: Happenings) -> None:
+    def _decide(self, turn: Turn, inputs: RunInputs) -> None:
         """Drive each run with its inputs. If the engine raises, start the transaction over."""
         addressed = (
-            (run, getattr(each, "strand", ""))
-            for run, each in happenings
-            if run.definition.has_items
+            (run, getattr(each, "strand", "")) for run, each in inputs if run.definition.has_items
         )
         turn.fetch_strands(addressed)
-        for run, happening in happenings:
+        for run, input in inputs:
             if run.id in self.broken:
                 turn.drive(run, Broke(self.broken[run.id]))
                 continue
-            if type(happening) is Woke and turn.put_off(run, happening):
+            if type(input) is Woke and turn.postpone_timer(run, input):
                 continue
             try:
-                turn.drive(run, self._revised.get(id(happening), happening))
+                turn.drive(run, self._revised.get(id(input), input))
             except KeyTaken:
                 # Another run took a key for which `ctx.dispatch` had already returned a new id.
                 # The handler has to run again, to get that run's id.
-                assert isinstance(happening, Succeeded)
-                self._revised[id(happening)] = HandedBack(of=happening.of, strand=happening.strand)
+                assert isinstance(input, Succeeded)
+                self._revised[id(input)] = HandedBack(of=input.of, strand=input.strand)
                 raise Conflict from None
             except Exception as error:
                 if isinstance(error, (Conflict, *turn.transaction.dialect.errors)):
@@ -268,7 +267,7 @@ class Commit:
     def _write(self, turn: Turn, more: Batch) -> None:
         """Write the runs, claiming new tasks on the way, and note where the others now wait."""
         for writer in turn.write(self.claims.take_new if self.room > 0 else None, more):
-            self.halted |= writer.halted
+            self.revoked |= writer.revoked
             self.refused_events += writer.refusals
             self.poll_again = self.poll_again or bool(writer.messages)
             for row in writer.unclaimed:
@@ -284,8 +283,8 @@ class Commit:
         made_ready = self.permits.make_ready(self.groups)
         for task in made_ready:
             self.polled.add_ready(task)
-        self.claims.take_waiting(self.holds_nothing, self.slots)
-        # A new group has only one ready task. Once that is claimed, others may fit beside it.
+        self.claims.take_waiting(self.holds_nothing, self.concurrency)
+        # A group's new tasks were written as `limited`, but for one. Now more may fit beside it.
         entered = {job.row.group for job in self.claims.jobs if job.row.group is not None}
         if later := self.permits.make_ready(entered - self.groups):
             self.poll_again = True

@@ -5,7 +5,7 @@ from math import inf
 from time import time
 from typing import NamedTuple
 
-from queuety.engine.run import Halt
+from queuety.engine.run import Revocation
 from queuety.records.inputs import Attempt, Failed, HandedBack, HandlerMissing, Lost, Result
 from queuety.records.row_ids import ALONE, new_run_id, split_partition
 from queuety.times import format_duration
@@ -106,15 +106,15 @@ class InFlight:
                     job, HandedBack(of=job.invocation.ticket, strand=job.invocation.strand)
                 )
 
-    def halt(self, halts: dict[str, Halt]) -> None:
-        """Act on claimed tasks that their runs no longer want. `halts` is by task id."""
-        if not (ours := {self.jobs[id]: level for id, level in halts.items() if id in self.jobs}):
+    def revoke(self, revoked: dict[str, Revocation]) -> None:
+        """Act on claimed tasks that their runs no longer want. `revoked` is by task id."""
+        if not (ours := {self.jobs[id]: level for id, level in revoked.items() if id in self.jobs}):
             return
         waiting = self.slots.take_back()
         self.hand_back([job for job in waiting if job in ours])
         self.slots.submit(job for job in waiting if job not in ours)
         for job, level in ours.items():
-            if level is Halt.CANCEL and job.state is JobState.ACTIVE:
+            if level is Revocation.CANCEL and job.state is JobState.ACTIVE:
                 # A compensation needs to know if the handler had its effect, so a definition that
                 # has any lets users' handlers finish.
                 built_in = job.invocation.call.handler.startswith("queuety.steps")
@@ -190,7 +190,7 @@ class InFlight:
         assert isinstance(result, Failed)
         self.release(job, self._attempted(job, result), still_running=True)
         self._cancel(job)
-        self.slots.abandon(job)
+        self.slots.free_slot(job)
 
     def _attempted(self, job: Job, result: Attempt) -> Result:
         """Count and log an attempt. One that we interrupted is recorded as lost, not as failed."""

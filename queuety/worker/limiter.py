@@ -2,18 +2,18 @@
 
 from math import ceil, inf
 
-from queuety.definitions.model import Budget
+from queuety.definitions.model import ResourceLimits
 from queuety.store.queries.tasks import TaskRow
 
 MOST_AT_ONCE = 500  # the most that `room` returns
 
 
 class Limiter:
-    def __init__(self, scope: str, budgets: list[Budget]) -> None:
+    def __init__(self, scope: str, limits: list[ResourceLimits]) -> None:
         self.scope = scope  # `queue:NAME` or `group:GROUP`
-        self.budget = min((each.cost_budget or inf for each in budgets), default=inf)
-        self.limit = min((each.concurrency_limit or inf for each in budgets), default=inf)
-        self.rates = {each.rate_limit for each in budgets if each.rate_limit}
+        self.cost_budget = min((each.cost_budget or inf for each in limits), default=inf)
+        self.limit = min((each.concurrency_limit or inf for each in limits), default=inf)
+        self.rates = {each.rate_limit for each in limits if each.rate_limit}
         self.count, self.cost = 0, 0.0  # of the tasks that are running
         self.starts_left = inf  # how many more attempts its rate limits allow now
         self.reopens_at = inf  # when they next allow more
@@ -26,7 +26,7 @@ class Limiter:
 
     def fits(self, task: TaskRow) -> bool:
         has_room = self.count < self._limit_with(task.group_limit) and self.starts_left > 0
-        affordable = round(self.cost + task.cost, 9) <= self.budget
+        affordable = round(self.cost + task.cost, 9) <= self.cost_budget
         self.blocked = self.blocked or not (has_room and affordable)
         return not self.blocked
 
@@ -36,8 +36,8 @@ class Limiter:
 
     def room(self, group_limit: int | None = None) -> int:
         """About how many more tasks may start; exactly, unless costs differ."""
-        slots = self._limit_with(group_limit) - self.count
-        spare = min(slots, self.starts_left, self.budget - self.cost, MOST_AT_ONCE)
+        free = self._limit_with(group_limit) - self.count
+        spare = min(free, self.starts_left, self.cost_budget - self.cost, MOST_AT_ONCE)
         return 0 if self.blocked else max(0, ceil(spare))
 
     def window(self, allowed: int, seconds: float) -> str:

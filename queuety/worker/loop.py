@@ -62,13 +62,13 @@ class Worker:
         self.database, self.settings, self.id = database, settings, id
         self.should_stop: Callable[[], bool] = bool  # asked between turns
         # Other threads reach the loop only through this queue; `_collect` lists what it holds.
-        self._inbox: SimpleQueue[Any] = SimpleQueue()
-        self._host = Host(database, id, self._inbox.put)
+        self._news: SimpleQueue[Any] = SimpleQueue()
+        self._host = Host(database, id, self._news.put)
         self.in_flight = InFlight(
-            Slots(settings.concurrency, loader, self._inbox.put), settings.concurrency
+            Slots(settings.concurrency, loader, self._news.put), settings.concurrency
         )
         self._poller = Poller(database, settings, id, self.in_flight, run_filter)
-        self._overlap = Overlap(database, self._inbox.put)
+        self._overlap = Overlap(database, self._news.put)
         self._supervisor = supervisor or SupervisorLink()
         self._until = until or (self._poller.is_drained if settings.drain else None)
         self._cache: dict[str, Run] = {}  # the runs of claimed tasks, to save loading them again
@@ -81,7 +81,7 @@ class Worker:
         self._stop_by = min(
             self._stop_by, time() + (self.settings.grace if grace is None else grace)
         )
-        self._inbox.put(_WAKE)
+        self._news.put(_WAKE)
 
     @property
     def is_stopping(self) -> bool:
@@ -95,7 +95,7 @@ class Worker:
         ).start()
         try:
             with capturing_logs():
-                while not self._step():
+                while not self._iterate():
                     pass
         finally:
             ended.set()
@@ -103,20 +103,20 @@ class Worker:
         with suppress(DatabaseError):
             self.in_flight.release_timed_out()
             self._metrics_at, self._closing = 0, True
-            self._turn()
+            self._poll_and_commit()
 
     def _wake(self) -> None:
         if not self._woken:
             self._woken = True
-            self._inbox.put(_WAKE)
+            self._news.put(_WAKE)
 
-    def _step(self) -> bool:
+    def _iterate(self) -> bool:
         """Returns whether the worker is done."""
         in_flight = self.in_flight
         try:
             self._collect(min(in_flight.check_clocks(), self._poller.poll_at, self._stop_by))
             self._wind_down()
-            idle = self._turn()
+            idle = self._poll_and_commit()
             if in_flight.jobs or in_flight.pending or self._overlap.commit:
                 return False
             return self.is_stopping or (idle and self._until is not None and self._until())
@@ -124,14 +124,14 @@ class Worker:
             return self._wait_for_database(error)
 
     def _collect(self, until: float) -> None:
-        """Empty the inbox. If there is nothing to write, first wait for an item up to a time.
+        """Take all news. If there is nothing to write, first wait for an item up to a time.
 
         An item is a job with its result, a wake-up, an `Overlap` that ended, or a job with notes.
         """
         in_flight, wait = self.in_flight, 0 if self.in_flight.pending else until - time()
         size = 0
         with suppress(Empty):
-            item = self._inbox.get(timeout=wait) if wait > 0 else self._inbox.get_nowait()
+            item = self._news.get(timeout=wait) if wait > 0 else self._news.get_nowait()
             while True:
                 if type(item) is tuple:
                     job, result = item
@@ -144,7 +144,7 @@ class Worker:
                     self._follow_up(self._overlap.collect(in_flight.pending))
                 else:
                     in_flight.collect_notes(item)
-                item = self._inbox.get_nowait()
+                item = self._news.get_nowait()
 
     def _wind_down(self) -> None:
         """Give up jobs if the worker is stopping, and retire it if a handler is stuck."""
@@ -158,13 +158,13 @@ class Worker:
         elif in_flight.timed_out and in_flight.is_stuck():
             self._retire("a handler that timed out is stuck")
 
-    def _turn(self) -> bool:
+    def _poll_and_commit(self) -> bool:
         """Poll and commit, as far as either is due. Returns whether it polled and was idle."""
         in_flight, poller, now = self.in_flight, self._poller, time()
         if self._disconnected and not self._overlap.commit:
             self._reconcile()
         found = poller.poll_if_due()
-        in_flight.halt(found.halts)
+        in_flight.revoke(found.revoked)
         if found.next_schedule <= found.now and not (self.is_stopping or self._closing):
             self._fire_schedules()
         if now >= self._metrics_at and in_flight.metrics.cells and not in_flight.pending.metrics:
@@ -230,10 +230,12 @@ class Worker:
         for id, reason in oversized.items():
             if job := in_flight.jobs.get(id):
                 in_flight.release(job, calling.failed(job, LimitExceeded(reason)))
-        in_flight.pending.releases += [_hand_back(row.id, row.strand) for row in claims.unwanted]
+        in_flight.pending.releases += [
+            _hand_back(row.id, row.strand) for row in claims.to_hand_back
+        ]
         if claims.is_full:
             in_flight.ahead = min(in_flight.ahead, len(claims.jobs))
-        in_flight.halt(commit.halted)
+        in_flight.revoke(commit.revoked)
         self._poller.learn_from(commit)
         self._cache.update(claims.runs)
         # Once most cached runs have no task here, keep only those that do.
@@ -248,10 +250,9 @@ class Worker:
 
     def _fire_schedules(self) -> None:
         started = self.database.write(schedules.fire_due)
-        for name, slot in started:
-            log_event(
-                "schedule_fired", f"Started {name} for {iso(slot)}", name=name, slot=iso(slot)
-            )
+        for name, scheduled_at in started:
+            when = iso(scheduled_at)
+            log_event("schedule_fired", f"Started {name} for {when}", name=name, slot=when)
         self._poller.poll_by(0 if started else time() + 0.02)
 
     def _retire(self, reason: str) -> None:

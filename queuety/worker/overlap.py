@@ -36,9 +36,9 @@ class Overlap:
         ours: list[Release] = []
         rest: list[Release] = []
         for each in pending.releases:
-            plain = type(each.result) is Succeeded and each.job not in pending.notes
+            can_move = type(each.result) is Succeeded and each.job not in pending.notes
             # A run's id ends in a random hex digit, so this halves the runs and splits none.
-            (ours if plain and run_of(each.task)[-1] < "8" else rest).append(each)
+            (ours if can_move and run_of(each.task)[-1] < "8" else rest).append(each)
         if min(len(ours), len(rest)) < _WORTH_SPLITTING:
             return
         ids = {run_of(each.task) for each in ours}
@@ -62,7 +62,7 @@ class Overlap:
         return commit
 
     def _run(self, commit: Commit, first: Commit) -> None:
-        # Start once the first commit turns to the database, so that the two take turns in Python.
+        # Wait until the first commit starts writing, so that our Python work overlaps its SQL.
         first.decided.wait(0.1)
         try:
             self.database.write(commit)

@@ -40,22 +40,22 @@ class Permits:
     def reopens_at(self) -> float:
         """When the first rate limit that is used up will allow another attempt."""
         return min(
-            (g.reopens_at for g in self._limiters.values() if g.starts_left <= 0), default=inf
+            (it.reopens_at for it in self._limiters.values() if it.starts_left <= 0), default=inf
         )
 
     def admit(self, claimed: list[TaskRow]) -> list[TaskRow]:
         """Of tasks just claimed, put back those that a limit holds back, and return the others."""
-        limited = {row.id: scopes for row in claimed if (scopes := self._scopes(row))}
-        if not limited:
+        scopes_by_task = {row.id: scopes for row in claimed if (scopes := self._scopes(row))}
+        if not scopes_by_task:
             return claimed
-        self._load({scope for scopes in limited.values() for scope in scopes}, claimed)
+        self._load({scope for scopes in scopes_by_task.values() for scope in scopes}, claimed)
         kept, returned, started = [], [], Counter[str]()
         for row in claimed:
-            limiters = [self._limiters[scope] for scope in limited.get(row.id, ())]
-            if small := next((limiter for limiter in limiters if row.cost > limiter.budget), None):
+            limiters = [self._limiters[scope] for scope in scopes_by_task.get(row.id, ())]
+            if small := next((it for it in limiters if row.cost > it.cost_budget), None):
                 self.oversized[row.id] = (
                     f"it costs {row.cost:g} units, "
-                    f"and the cost_budget of {small.scope} is {small.budget:g}"
+                    f"and the cost_budget of {small.scope} is {small.cost_budget:g}"
                 )
             elif all(limiter.fits(row) for limiter in limiters):
                 for limiter in limiters:
@@ -77,7 +77,7 @@ class Permits:
             zip(groups, self._load([f"group:{group}" for group in groups]), strict=True)
         )
         waiting: list[ReadyTask] = []
-        # Go through each group's partitions in order: these groups, from after that partition.
+        # By partition, the groups whose limited tasks in later partitions are yet to be checked.
         to_visit = {"": list(groups)}
         while to_visit:
             after, visited = to_visit.popitem()
@@ -122,7 +122,7 @@ class Permits:
         if windows:
             now = self.transaction.now()
             rows = self.transaction.all(queries.recent_starts, scopes=list(windows), now=now)
-            recent = {scope: (int(count), until) for scope, count, until in rows}
+            recent = {window: (int(count), until) for window, count, until in rows}
             for window, (limiter, allowed) in windows.items():
                 count, until = recent.get(window, (0, inf))
                 limiter.starts_left = min(limiter.starts_left, allowed - count)
@@ -143,8 +143,8 @@ class Permits:
 
     def _limiter(self, scope: str, usage: UsageByScope) -> Limiter:
         kind, _, name = scope.partition(":")
-        budgets = self.rules.of_group(name) if kind == "group" else self.rules.queues[name]
-        limiter = Limiter(scope, budgets)
+        limits = self.rules.of_group(name) if kind == "group" else self.rules.queues[name]
+        limiter = Limiter(scope, limits)
         for row in usage.get(scope, ()):
             limiter.add(row.running, row.cost, row.lowest_limit)
         return limiter
@@ -178,5 +178,7 @@ class Permits:
     def _wake_when_open(self, groups: list[str]) -> None:
         """Set timers for groups at a rate limit. Other groups move on when a task ends."""
         limiters = ((group, self._limiters[f"group:{group}"]) for group in groups)
-        timers = [group_timer(group, g.reopens_at) for group, g in limiters if g.starts_left <= 0]
+        timers = [
+            group_timer(group, it.reopens_at) for group, it in limiters if it.starts_left <= 0
+        ]
         self.transaction.write([(tasks.add_if_absent, timers)])

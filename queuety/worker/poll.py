@@ -1,4 +1,4 @@
-"""One poll: a single query that tells a worker what there is to do."""
+"""One poll: a query that tells a worker what there is to do, and at times one for orphans."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from math import inf
 from time import monotonic
 
 from queuety.definitions.model import Resources
-from queuety.engine.run import Halt, Run
+from queuety.engine.run import Revocation, Run
 from queuety.store.queries import polling, runs, tasks
 from queuety.store.queries.tasks import ReadyTask
 from queuety.store.transaction import Transaction
@@ -20,8 +20,8 @@ class PollResult:
     now: float = 0  # the database's time, or 0 if no query was made
     ready: dict[str, ReadyTask] = field(default_factory=dict)  # the first of each partition
     timers: list[str] = field(default_factory=list)  # the ids of those that are due
-    messages: list[str] = field(default_factory=list)  # the runs that the outbox has some for
-    halts: dict[str, Halt] = field(default_factory=dict)  # our tasks that are no longer wanted
+    messages: list[str] = field(default_factory=list)  # ids of runs with messages in the outbox
+    revoked: dict[str, Revocation] = field(default_factory=dict)  # our tasks that aren't wanted
     orphans: list[tasks.Claimed] = field(default_factory=list)  # held by workers with no lease
     next_timer: float = inf
     next_schedule: float = inf
@@ -67,9 +67,9 @@ def poll(
     if run_filter is None:
         rows = transaction.all(polling.everything, **asked)
     else:
-        # Now and then count our limited tasks as ready. The tasks ahead of them in their group
-        # may be other runs', which no worker is there to take.
-        asked["also"] = "limited" if run_filter.refresh(transaction) else "ready"
+        # Our limited tasks may wait behind tasks of runs that no worker serves.
+        # So now and then treat ours as ready.
+        asked["extra_status"] = "limited" if run_filter.refresh(transaction) else "ready"
         found.family = list(run_filter.family)
         rows = transaction.all(polling.of_runs, runs=found.family, **asked)
     for what, key, number, time in rows:
@@ -80,8 +80,8 @@ def poll(
                 found.timers.append(key)
             case "message":
                 found.messages.append(key)
-            case "halt" if number is not None:
-                found.halts[key] = Halt(number)
+            case "revoked" if number is not None:
+                found.revoked[key] = Revocation(number)
             case "rules_version":
                 found.rules_version = key
             case "next" if time is not None:

@@ -50,11 +50,11 @@ class Poller:
 
     def learn_from(self, commit: Commit) -> None:
         """Bring the next poll forward, if a commit left tasks, messages or timers behind."""
-        budgeted = (
+        in_limited_queue = (  # its limit may have left tasks waiting
             split_partition(partition).queue in self.rules.queues
             for partition in commit.polled.ready
         )
-        self.is_stale = self.is_stale or commit.claims.partitions_left or any(budgeted)
+        self.is_stale = self.is_stale or commit.claims.partitions_left or any(in_limited_queue)
         self.poll_by(
             0 if commit.poll_again else time() + commit.next_timer - commit.claims.turn.now
         )

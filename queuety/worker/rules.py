@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from uuid import uuid4
 
-from queuety.definitions.model import Budget, Resources
+from queuety.definitions.model import ResourceLimits, Resources
 from queuety.records.row_ids import label
 from queuety.store.queries import catalog as queries
 from queuety.store.transaction import Transaction
@@ -19,14 +19,14 @@ PAUSED = "paused:"  # with a queue's name, a setting that is non-empty while it 
 class Rules:
     version: str | None = ""  # matches no stored version, so the first poll reads them
     paused: frozenset[str] = frozenset()
-    queues: dict[str, list[Budget]] = field(default_factory=dict)
-    groups: dict[str, list[Budget]] = field(default_factory=dict)
+    queues: dict[str, list[ResourceLimits]] = field(default_factory=dict)
+    groups: dict[str, list[ResourceLimits]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._patterns = [name for name in self.groups if any(sign in name for sign in "*?[")]
         self.of_group = lru_cache(maxsize=16384)(self._of_group)
 
-    def _of_group(self, group: str) -> list[Budget]:
+    def _of_group(self, group: str) -> list[ResourceLimits]:
         names = {group, *(pattern for pattern in self._patterns if fnmatchcase(group, pattern))}
         return [budget for name in names for budget in self.groups.get(name, ())]
 
@@ -38,8 +38,8 @@ def read_rules(transaction: Transaction, unapplied: Sequence[Resources] = ()) ->
         for key, value in settings.items()
         if key.startswith(PAUSED) and value
     }
-    queues: dict[str, list[Budget]] = {}
-    groups: dict[str, list[Budget]] = {}
+    queues: dict[str, list[ResourceLimits]] = {}
+    groups: dict[str, list[ResourceLimits]] = {}
     applied = catalog.load(
         transaction, (row.revision for row in transaction.all(queries.resources))
     )

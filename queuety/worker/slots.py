@@ -58,7 +58,7 @@ class Slots:
         except IndexError:
             return jobs[::-1]
 
-    def abandon(self, job: Job) -> None:
+    def free_slot(self, job: Job) -> None:
         """Free the slot of a job that is out of time, though its handler may never return."""
         with self._lock:
             if job not in self._occupying:
@@ -68,7 +68,7 @@ class Slots:
         self.submit(())
 
     def interrupt(self, job: Job) -> None:
-        """Cancel a job's `async` handler. A plain one can't be stopped."""
+        """Cancel a job's `async` handler. A sync one can't be stopped."""
         if self._loop:
             self._loop.call_soon_threadsafe(lambda: job.coroutine and job.coroutine.cancel())
 
@@ -94,7 +94,7 @@ class Slots:
         """Take the next waiting job for a slot. If there is none, the slot becomes free."""
         with self._lock:
             if finished:
-                if finished not in self._occupying:  # `abandon` has passed its slot on already
+                if finished not in self._occupying:  # `free_slot` has passed its slot on already
                     return None
                 self._occupying.remove(finished)
             try:

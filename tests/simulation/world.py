@@ -120,12 +120,12 @@ class World:
         forked = max(each.id for each in self.q.timeline(copy) if each.kind == "forked")
         assert self.q.state_at(copy, forked) == self.q.state_at(run, entry)
 
-    def drive(self, run_id, happening, before=lambda transaction: None):
+    def drive(self, run_id, input, before=lambda transaction: None):
         def work(transaction):
             turn = Turn(transaction)
             run = turn.lock_one(run_id)
             before(transaction)
-            turn.drive(run, happening)
+            turn.drive(run, input)
             turn.write()
             invariants.check(transaction, run)
 
@@ -203,8 +203,8 @@ class World:
         def work(transaction):
             turn = Turn(transaction)
             turn.lock([run_id])
-            for run, happening in turn.take_messages([run_id]):
-                turn.drive(run, happening)
+            for run, input in turn.take_messages([run_id]):
+                turn.drive(run, input)
             turn.write()
             invariants.check(transaction, turn.runs[run_id])
 

@@ -33,7 +33,6 @@ ONLY_AFTER = {
     "runs.clear_parts": "runs.lock_and_load",
     "runs.drop_parts": "runs.lock",
     "tasks.drop": "runs.lock",
-    "tasks.halt": "tasks.withdraw",
     "tasks.set_progress": "runs.lock",
     "tasks.unclaim": "tasks.claim",
     **{f"purging.drop_everything[{number}]": "purging.drop_keys" for number in (0, 1, 2, 4, 5, 6)},

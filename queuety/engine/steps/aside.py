@@ -48,14 +48,14 @@ def put_back(run: Run, strand: Strand, kept: list[str]) -> list[Strand]:
                 run.record(entries.StepRevived(of=frame.ticket))
     strand.frames += own.frames
     for each in (strand, *branches):
-        run.restore(each)
+        run.put_back(each)
     return branches
 
 
 def discard(run: Run, kept: list[str]) -> None:
     for strand in map(Run.decode_strand, kept):
         for frame in reversed(strand.frames):
-            frame.release(run, strand, run.steps[frame.step])
+            frame.clean_up(run, strand, run.steps[frame.step])
             if frame.buried == CANCELLED:
                 run.parts.drop(_late_key(frame.ticket))
 

@@ -67,7 +67,7 @@ class RepeatFrame(frames.Repeat, BlockFrame, tag="repeat"):
         had_passed = self.names["iteration"] < self.passes
         return (self._after_pass if had_passed else self._next_pass)(run, strand, step)
 
-    def release(self, run: Run, strand: Strand, step: Repeat) -> None:
+    def clean_up(self, run: Run, strand: Strand, step: Repeat) -> None:
         if self.outputs:
             self.outputs.clear(run.parts)
 

@@ -80,10 +80,10 @@ class CallFrame(frames.Call, Frame, tag="call"):
         return self.arm(run, strand, step)
 
     def _succeed(self, run: Run, step: Call, result: Succeeded) -> Move:
-        if (machine := run.position.machine) and step.method == "allows":
+        if (machine := run.position.machine) and step.method == "allows":  # the call is a guard
             reads_state = result.reads or step.reads_name("state")
             if not reads_state or machine.written_at <= (result.as_of or self.ticket):
-                machine.written_at = 0  # the guard's verdict is not out of date
+                machine.written_at = 0  # it has missed no write, so it need not be asked again
         self._set_queued(run, False)
         if self.in_doubt:
             undo.withdraw(run, self.ticket)
@@ -92,17 +92,17 @@ class CallFrame(frames.Call, Frame, tag="call"):
     def _fail(self, run: Run, strand: Strand, step: Call, result: Failed) -> Move:
         self.missing = None
         if result.effect_unknown:
-            self._owe_in_doubt(run, strand, step)
+            self._register_compensation(run, strand, step)
         kind = result.error["type"]
         # Its `with` gives the same at each attempt, unless it reads the worker's environment.
-        permanent = kind == ExpressionError.__name__ and not step.reads_name("env")
-        error = Failure(kind, result.error["message"], permanent=permanent)
+        recurs = kind == ExpressionError.__name__ and not step.reads_name("env")
+        error = Failure(kind, result.error["message"], permanent=recurs)
         return self._retry(run, strand, step, error, result.permanent, result.retry_after)
 
     def _lose(self, run: Run, strand: Strand, step: Call, result: Lost) -> Move:
         """A worker's death costs an attempt only if this task ran alone, and so caused it."""
         self.was_lost = True
-        self._owe_in_doubt(run, strand, step)
+        self._register_compensation(run, strand, step)
         if result.cause == "died":
             self.deaths += 1
             if self.deaths > DEATHS_BEFORE_ALONE:
@@ -110,7 +110,8 @@ class CallFrame(frames.Call, Frame, tag="call"):
                 return self._retry(run, strand, step, Failure("WorkerDied", message))
         return self.arm(run, strand, step)
 
-    def _owe_in_doubt(self, run: Run, strand: Strand, step: Call) -> None:
+    def _register_compensation(self, run: Run, strand: Strand, step: Call) -> None:
+        """The attempt may have had its effect, so compensate the step even if it never succeeds."""
         if not self.in_doubt and step.compensate:
             self.in_doubt = True
             undo.register(run, undo.describe(run, strand, step, self.ticket))
@@ -121,12 +122,12 @@ class CallFrame(frames.Call, Frame, tag="call"):
         strand: Strand,
         step: Call,
         error: Failure,
-        permanent: bool = False,
+        no_more_attempts: bool = False,
         least_delay: float = 0,
     ) -> Move:
         made = self.attempt - self.earlier_attempts
         self.attempt += 1
-        if permanent or made >= step.policy.max_attempts:
+        if no_more_attempts or made >= step.policy.max_attempts:
             raise error
         return self._back_off(run, strand, step, max(least_delay, self._backoff(run, step, made)))
 
@@ -145,7 +146,7 @@ class CallFrame(frames.Call, Frame, tag="call"):
         super().bury(run, error)
         self._set_queued(run, False)
 
-    def suspend(self, run: Run, strand: Strand) -> None:
+    def on_halt(self, run: Run, strand: Strand) -> None:
         if self.queued and not self.suspended:
             self.suspended = True
             run.position.busy -= 1
@@ -159,16 +160,16 @@ class CallFrame(frames.Call, Frame, tag="call"):
 
     def set_aside(self, run: Run, strand: Strand, step: Call) -> None:
         if self.queued:
-            self.release(run, strand, step)
+            self.clean_up(run, strand, step)
             self.buried, self.in_backoff = CANCELLED, False
 
-    def release(self, run: Run, strand: Strand, step: Call) -> None:
+    def clean_up(self, run: Run, strand: Strand, step: Call) -> None:
         if not self.queued:
             return
         self._set_queued(run, False)
         run.cancel_task(self.ticket)
         if run.position.origin.awaited or ids.is_cleanup(strand.id):
-            run.position.has_cancelled_calls = True
+            run.position.has_cancelled_calls = True  # a parent or the next block must wait
         if not self.in_doubt:
             undo.keep_provisional(run, strand, step, self.ticket)
 

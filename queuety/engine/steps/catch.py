@@ -12,7 +12,7 @@ from queuety.values import JsonObject
 
 
 class CatchFrame(frames.Catch, BlockFrame, tag="catch"):
-    def release(self, run: Run, strand: Strand, step: Step) -> None:
+    def clean_up(self, run: Run, strand: Strand, step: Step) -> None:
         aside.discard(run, self.take_caught(run))
 
     def take_caught(self, run: Run) -> list[str]:
@@ -39,7 +39,7 @@ def take_over(
         catch.permanent = permanent and fails_alike
     else:
         unwind(run, strand, depth + 1)
-        failed.release(run, strand, step)
+        failed.clean_up(run, strand, step)
     strand.frames[depth:] = [catch]
     run.record(entries.ErrorCaught(of=failed.ticket, error=error))
 

@@ -76,7 +76,10 @@ class ChildFrame(frames.Child, WatchingFrame, tag="workflow"):
         self.buried = None
         return self.arm(run, strand, step)
 
-    def suspend(self, run: Run, strand: Strand, awaited: bool = False) -> None:
+    def on_halt(self, run: Run, strand: Strand) -> None:
+        self.suspend(run, strand, awaited=False)
+
+    def suspend(self, run: Run, strand: Strand, awaited: bool) -> None:
         if self.child and not self.buried:
             watcher = self._watcher(run, strand) if awaited else None
             run.outbox.append((self.child, Suspend(by=run.id, watcher=watcher)))
@@ -100,10 +103,10 @@ class ChildFrame(frames.Child, WatchingFrame, tag="workflow"):
         self._set_waiting(run, stopping=awaited)
 
     def set_aside(self, run: Run, strand: Strand, step: Child) -> None:
-        self.release(run, strand, step)
+        self.clean_up(run, strand, step)
         self.buried = self.buried or CANCELLED
 
-    def release(self, run: Run, strand: Strand, step: Child) -> None:
+    def clean_up(self, run: Run, strand: Strand, step: Child) -> None:
         self._set_waiting(run)
         if not self.child:
             return

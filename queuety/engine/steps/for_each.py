@@ -42,7 +42,7 @@ class ForEachFrame(frames.ForEach, GroupFrame, tag="for_each"):
         while self.to_retry and self.live < (step.concurrency or self.total):
             if child := run.find_strand(self.to_retry.pop(0)):
                 child.lost, self.live = False, self.live + 1
-                run.save(child)
+                run.mark_dirty(child)
                 run.position.runnable.append(child.id)
         if self.spawning or not self.waiting:
             return
@@ -86,7 +86,7 @@ class ForEachFrame(frames.ForEach, GroupFrame, tag="for_each"):
         super().bury(run, error)
         self._set_spawning(run, False)
 
-    def suspend(self, run: Run, strand: Strand) -> None:
+    def on_halt(self, run: Run, strand: Strand) -> None:
         self._set_spawning(run, False)
 
     def set_aside(self, run: Run, strand: Strand, step: ForEach) -> None:
@@ -94,11 +94,11 @@ class ForEachFrame(frames.ForEach, GroupFrame, tag="for_each"):
             self._set_spawning(run, False)
             run.disarm(self.ticket)
 
-    def release(self, run: Run, strand: Strand, step: ForEach) -> None:
+    def clean_up(self, run: Run, strand: Strand, step: ForEach) -> None:
         self.set_aside(run, strand, step)
         if self.waiting:
             self.waiting.clear(run.parts)
-        super().release(run, strand, step)
+        super().clean_up(run, strand, step)
 
     def _set_spawning(self, run: Run, spawning: bool) -> None:
         run.position.busy += spawning - self.spawning

@@ -23,7 +23,7 @@ def need_not_met(need: int, possible: int, permanent: bool) -> Failure:
     return Failure(NEED_NOT_MET, message, permanent=permanent)
 
 
-def abandon(run: Run, prefix: str) -> None:
+def cancel_strands(run: Run, prefix: str) -> None:
     """Cancel every strand whose id starts with `prefix`."""
     for strand in reversed(run.strands_under(prefix)):
         unwind(run, strand, 0)
@@ -35,7 +35,7 @@ def unwind(run: Run, strand: Strand, depth: int) -> None:
     """Cancel the steps on a strand, down to `depth` frames."""
     while len(strand.frames) > depth:
         frame = strand.frames[-1]
-        frame.release(run, strand, run.steps[frame.step])
+        frame.clean_up(run, strand, run.steps[frame.step])
         if frame.ticket and not frame.buried:
             run.record(entries.StepCancelled(of=frame.ticket))
         strand.frames.pop()
@@ -111,7 +111,7 @@ class GroupFrame(frames.Group, BlockFrame):
             return False
         if not child.lost:
             self.count_lost(child, 1)
-            run.save(child)
+            run.mark_dirty(child)
         self.unwinnable = self.possible(step) < self.need
         return not self.unwinnable
 
@@ -136,9 +136,9 @@ class GroupFrame(frames.Group, BlockFrame):
     def arm(self, run: Run, strand: Strand, step: Any) -> Move:
         return self.proceed(run, strand, step)
 
-    def release(self, run: Run, strand: Strand, step: Any) -> None:
+    def clean_up(self, run: Run, strand: Strand, step: Any) -> None:
         if self.live or self.lost or self.racing:
-            abandon(run, self.prefix(strand))
+            cancel_strands(run, self.prefix(strand))
         if self.outputs:
             self.outputs.clear(run.parts)
         discard(run, self.base, live=own_layer(run, strand))

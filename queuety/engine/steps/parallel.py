@@ -70,7 +70,7 @@ class ParallelFrame(frames.Parallel, GroupFrame, tag="parallel"):
         blocked = sum(not step.ancestors[index].isdisjoint(self.failed) for index in self.unstarted)
         return super().possible(step) - blocked
 
-    def release(self, run: Run, strand: Strand, step: Parallel) -> None:
-        super().release(run, strand, step)
+    def clean_up(self, run: Run, strand: Strand, step: Parallel) -> None:
+        super().clean_up(run, strand, step)
         for _, layer in self.finished:
             discard(run, layer)

@@ -114,8 +114,8 @@ class WaitForRunsFrame(frames.WaitForRuns, WatchingFrame, tag="wait_for_runs"):
         self.due = None
         raise Failure("Timeout", f"{self.completed} of {self.need} runs completed in time")
 
-    def release(self, run: Run, strand: Strand, step: WaitForRuns) -> None:
-        super().release(run, strand, step)
+    def clean_up(self, run: Run, strand: Strand, step: WaitForRuns) -> None:
+        super().clean_up(run, strand, step)
         for id in self._ids(run) if self.completed + self.failed < self.total else ():
             run.parts.drop(self._key(id))
         for paged in filter(None, (self.ids, self.outputs)):

@@ -28,7 +28,7 @@ class TimedFrame(frames.Timed, Frame):
         if self.due is not None:
             run.disarm(self.ticket)
 
-    def release(self, run: Run, strand: Strand, step: Any) -> None:
+    def clean_up(self, run: Run, strand: Strand, step: Any) -> None:
         self.set_aside(run, strand, step)
 
     def wakes_at(self) -> float | None:

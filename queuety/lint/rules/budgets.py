@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from glob import escape
 
 from queuety.definitions.expressions import Expression
-from queuety.definitions.model import Budget, Definition
+from queuety.definitions.model import Definition, ResourceLimits
 from queuety.definitions.steps import Call, Location
 from queuety.lint.handlers import calls, handler_location
 from queuety.lint.problems import Findings
@@ -89,7 +89,7 @@ def _budgeted_groups(project: Project) -> Iterator[str]:
         yield from (key for key, budget in resources.groups.items() if _limits(budget))
 
 
-def _limits(budget: Budget) -> bool:
+def _limits(budget: ResourceLimits) -> bool:
     return bool(budget.concurrency_limit or budget.cost_budget or budget.rate_limit)
 
 

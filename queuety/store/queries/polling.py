@@ -18,7 +18,7 @@ class Finding(NamedTuple):
     | next          |                   |                  | when the next timer is due |
     | message       | its run's id      |                  |                            |
     | schedule      |                   |                  | when the next one is due   |
-    | halt          | a claimed task    | its `Halt` level |                            |
+    | revoked       | a claimed task    | its `Revocation` |                            |
     | rules_version | that version      |                  |                            |
     """
 
@@ -83,7 +83,7 @@ def _timers(status: str) -> list[Any]:
 def _for_this_worker() -> list[Any]:
     mine = is_("running") & (tasks.c.worker == bindparam("worker"))
     return [
-        _row("halt", tasks.c.id, tasks.c.halt).where(mine, tasks.c.halt.is_not(None)),
+        _row("revoked", tasks.c.id, tasks.c.revoked).where(mine, tasks.c.revoked.is_not(None)),
         _row("rules_version", settings.c.value).where(settings.c.key == fixed("rules_version")),
     ]
 
@@ -113,7 +113,7 @@ def of_runs() -> Any:
 
     waiting = own(_row("ready", tasks.c.partition, tasks.c.priority, tasks.c.due))
     return union_all(
-        _first(waiting.where(status.in_([fixed("ready"), bindparam("also")]))),
+        _first(waiting.where(status.in_([fixed("ready"), bindparam("extra_status")]))),
         _first(own(_row("due", tasks.c.id)).where(timed, tasks.c.due <= now)),
         own(_row("next", time=func.min(tasks.c.due))).where(timed, tasks.c.due > now),
         _first(_row("message", outbox.c.run_id).where(Among(outbox.c.run_id, "runs"))),
@@ -125,9 +125,9 @@ def of_runs() -> Any:
 def partitions_with_work() -> Any:
     """Partitions with a task that is running, can run, or awaits a retry."""
     ready = distinct(tasks.c.partition, is_("ready"), name="partitions")
-    real = tasks.c.strand != fixed("")
+    not_placeholder = tasks.c.strand != fixed("")
     return select(ready.c.value).union(
-        select(tasks.c.partition).where(is_("running"), real),
+        select(tasks.c.partition).where(is_("running"), not_placeholder),
         select(tasks.c.partition).where(is_("retry")),
         select(tasks.c.partition).where(tasks.c.concurrency_group.is_not(None), is_("limited")),
     )

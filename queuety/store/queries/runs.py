@@ -12,7 +12,7 @@ LIVE = ("running", "waiting", "paused")
 ENDED = ("completed", "failed", "cancelled")
 
 
-class MovedRun(NamedTuple):
+class RunUpdate(NamedTuple):
     """The columns to write for a run whose status stays as it is."""
 
     id: str
@@ -23,7 +23,7 @@ class MovedRun(NamedTuple):
     position_json: str
 
 
-class WholeRun(NamedTuple):
+class WholeRunRow(NamedTuple):
     """The columns to write for a run that is new, or whose status changes.
 
     `change_status` leaves `parent_id` and `key_digest` as they are stored.
@@ -82,12 +82,12 @@ class Count(NamedTuple):
     total: int
 
 
-add = Put(runs, WholeRun._fields)
+add = Put(runs, WholeRunRow._fields)
 # Updates are upserts, which always go by the primary key. An UPDATE that joins a list of rows
 # could keep a bad plan from when the table was small.
-move = Put(runs, MovedRun._fields, replace=("last_entry", "position_json"))
+update = Put(runs, RunUpdate._fields, replace=("last_entry", "position_json"))
 change_status = Put(
-    runs, WholeRun._fields, replace=("status", "last_entry", "position_json", "finished_at")
+    runs, WholeRunRow._fields, replace=("status", "last_entry", "position_json", "finished_at")
 )
 put_parts = Put(parts, ("id", "content"), replace=("content",))
 drop_parts = Drop(parts)

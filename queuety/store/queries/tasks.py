@@ -139,7 +139,7 @@ def _claiming(candidates: Any) -> Any:
 def claim() -> Any:
     """Claim the most urgent and then the oldest tasks of a partition, down to a priority."""
     ready = is_("ready") & (tasks.c.partition == bindparam("from_partition"))
-    candidates = select(tasks.c.id).where(ready, tasks.c.priority <= bindparam("lowest"))
+    candidates = select(tasks.c.id).where(ready, tasks.c.priority <= bindparam("down_to"))
     return _claiming(candidates.order_by(tasks.c.priority, tasks.c.due, tasks.c.id))
 
 
@@ -217,13 +217,13 @@ def withdraw() -> Any:
 
 
 @Query
-def halt() -> Any:
+def revoke() -> Any:
     """Tell the workers that hold these tasks that they are no longer wanted."""
-    level = bindparam("level", type_=tasks.c.halt.type)
+    level = bindparam("level", type_=tasks.c.revoked.type)
     return (
         update(tasks)
-        .where(Among(tasks.c.id, "ids"), func.coalesce(tasks.c.halt, 0) < level)
-        .values(halt=level)
+        .where(Among(tasks.c.id, "ids"), func.coalesce(tasks.c.revoked, 0) < level)
+        .values(revoked=level)
     )
 
 

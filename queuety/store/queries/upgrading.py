@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, func, select
 
-from queuety.store.queries.runs import MovedRun, PartRow
+from queuety.store.queries.runs import PartRow, RunUpdate
 from queuety.store.statements import returns
 from queuety.store.tables import parts, runs
 
@@ -19,10 +19,10 @@ def count_runs() -> Any:
     return select(func.count()).select_from(runs)
 
 
-@returns(MovedRun)
+@returns(RunUpdate)
 def runs_after() -> Any:
-    """The next `limit` runs after an id, in the form that `runs.move` writes."""
-    later = select(*(runs.c[name] for name in MovedRun._fields))
+    """The next `limit` runs after an id, in the form that `runs.update` writes."""
+    later = select(*(runs.c[name] for name in RunUpdate._fields))
     return later.where(runs.c.id > bindparam("after")).order_by(runs.c.id).limit(bindparam("limit"))
 
 

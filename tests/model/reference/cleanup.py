@@ -41,7 +41,7 @@ class Cleanup:
 
     def all(self):
         run = self.run
-        self.is_settling = True
+        self.is_settling, self.strand = True, None
         yield from until(lambda: not self.is_settling)
         if run.ending == "completed":
             if error := (yield from self.hook("finally")):
@@ -87,7 +87,7 @@ class Cleanup:
 
     def compensate_again(self):
         self.compensations += reversed(self.failed_compensations)
-        self.failed_compensations, self.error = [], None
+        self.failed_compensations, self.error, self.strand = [], None, None
         yield from self.compensate()
         yield from self.before("end")
 

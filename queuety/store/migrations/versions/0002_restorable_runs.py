@@ -28,7 +28,12 @@ COLUMNS = {
     "runs": {"seq": "last_entry", "position": "position_json"},
     "schedules": {"slot": "next_slot"},
     "starts": {"until": "expires_at"},
-    "tasks": {"line": "partition", "lane": "concurrency_group", "lane_limit": "group_limit"},
+    "tasks": {
+        "line": "partition",
+        "lane": "concurrency_group",
+        "lane_limit": "group_limit",
+        "halt": "revoked",
+    },
     "timeline": {"last": "last_entry"},
 }
 
