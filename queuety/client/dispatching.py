@@ -19,7 +19,7 @@ from queuety.values import JsonObject
 
 Admitted: TypeAlias = list[tuple[JsonObject, str | None]]  # each first state, with its key
 
-_RUNS_IN_MEMORY = 2000
+_RUNS_IN_MEMORY = 500
 
 
 class Request(NamedTuple):

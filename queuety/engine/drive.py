@@ -51,7 +51,7 @@ def drive(
     most = seq + ENTRIES_PER_INPUT
     limit = most if until is None else min(until, most)
     # A command or a restore re-arms many strands. Stopping halfway would change their order.
-    run.entry_limit = most if isinstance(input, Command | Restored) else limit
+    run.entry_limit = most if isinstance(input, (Command, Restored)) else limit
     if type(input) is Woke and input.strand == WHOLE_RUN:
         _timer_fired(run, input)
     elif isinstance(input, Addressed):

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterator
 
 from msgspec import Raw, Struct
 
-from queuety.records.parts import INLINE_BYTES, Parts
+from queuety.records.parts import Parts
 from queuety.values import Json, encode, loads
 
 _EMPTY = Raw()
+_PAGE_BYTES = 1024  # small, as each restore point repeats the page that is being filled
 
 
 class PagedList(Struct, omit_defaults=True):
@@ -26,7 +27,7 @@ class PagedList(Struct, omit_defaults=True):
         text = encode(value)
         tail = b"%s,%s]" % (memoryview(self.tail)[:-1], text) if self.tail else b"[%s]" % text
         self.count += 1
-        if len(tail) > INLINE_BYTES:
+        if len(tail) > _PAGE_BYTES:
             parts.put(self._page_key(self.end), loads(tail))
             self.end, self.tail = self.end + 1, _EMPTY
         else:

@@ -29,7 +29,7 @@ split_page: Callable[[str], list[Raw]] = Decoder(list[Raw]).decode
 
 
 def may_need_packing(text: bytes) -> bool:
-    return len(text) >= LARGE or MARK_BYTES in text
+    return len(text) >= LARGE or text.find(MARK_BYTES) >= 0  # `in` is slower on bytes
 
 
 def encode_packed(page: list[Entry], values: LargeValues) -> bytes:

@@ -16,32 +16,47 @@ from psycopg.pq import ConnStatus, ExecStatus, Format, TransactionStatus
 from psycopg.pq.abc import PGresult
 
 from queuety.store.dialect import Session
+from queuety.values import dumps
 
 PARAMETER = re.compile(r"%\((\w+)\)s")
 _FINE = (ExecStatus.TUPLES_OK, ExecStatus.COMMAND_OK)
 _MOST_PREPARED = 200
-_BYTEA_OID = 17
+_BYTEA_OID, _TEXT_OID = 17, 25
 _array_header = Struct("!5i").pack  # dimensions, has nulls, element type, length, first index
 _length = Struct("!i").pack
 _NULL = _length(-1)
 
 
-class BytesArray(NamedTuple):
-    """A parameter of the type `bytea[]`."""
+class BinaryArray(NamedTuple):
+    """A parameter of the type `bytea[]` or `text[]`, which is sent with no escaping or parsing."""
 
-    items: Sequence[bytes | None]
+    items: Sequence[Any]  # each may be None
+    is_text: bool
 
     def as_binary(self) -> bytes:
-        """PostgreSQL's binary form, which needs no escaping and no parsing."""
-        pieces = [_array_header(1, 1, _BYTEA_OID, len(self.items), 1)]
+        is_text = self.is_text
+        pieces = [_array_header(1, 1, _TEXT_OID if is_text else _BYTEA_OID, len(self.items), 1)]
         for item in self.items:
-            pieces += (_NULL,) if item is None else (_length(len(item)), item)
+            if item is None:
+                pieces.append(_NULL)
+            else:
+                data = item.encode() if is_text else item
+                pieces += _length(len(data)), data
         return b"".join(pieces)
 
     def as_text(self) -> str:
         """An array literal, for an application's own driver."""
-        items = ("NULL" if item is None else rf'"\\x{item.hex()}"' for item in self.items)
-        return f"{{{','.join(items)}}}"
+        items = self.items
+        return array_literal(items if self.is_text else list(map(_hex, items)))
+
+
+def _hex(data: bytes | None) -> str | None:
+    return None if data is None else rf"\x{data.hex()}"
+
+
+def array_literal(values: Sequence[Any]) -> str:
+    """JSON quotes text in the same way, if it has no control character."""
+    return f"{{{dumps(values)[1:-1]}}}"
 
 
 class Outcome(NamedTuple):
@@ -83,7 +98,7 @@ class LibpqSession(Session):
         formats = None
         for name in names:
             value = parameters[name]
-            if (kind := type(value)) is bytes or kind is BytesArray:
+            if (kind := type(value)) is bytes or kind is BinaryArray:
                 formats = formats or [Format.TEXT] * len(names)
                 formats[len(values)] = Format.BINARY
                 value = value if kind is bytes else value.as_binary()

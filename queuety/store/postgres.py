@@ -27,9 +27,8 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from queuety.errors import DatabaseError, ValueUnreadable
 from queuety.store.dialect import Dialect, Fault, Session
-from queuety.store.libpq import PARAMETER, BytesArray, LibpqSession
+from queuety.store.libpq import PARAMETER, BinaryArray, LibpqSession, array_literal
 from queuety.store.statements import Batch, Drop, Put, array
-from queuety.values import dumps
 
 _OLDEST = 12
 _CHANNEL = "queuety"
@@ -50,6 +49,7 @@ _OWN_SETTINGS = (
     "plan_cache_mode = force_generic_plan",
     "default_transaction_isolation = 'read committed'",
 )
+_LONG_TEXT = 100  # characters
 _MOST_COLUMNS = 16
 _PROBE = "SELECT pg_backend_pid(), current_setting('synchronous_commit')"
 
@@ -132,14 +132,13 @@ class PostgreSQL(Dialect):
 
     def execute_through(self, connection: Connection, sql: str, parameters: Any) -> Any:
         plain = {
-            name: value.as_text() if type(value) is BytesArray else value
+            name: value.as_text() if type(value) is BinaryArray else value
             for name, value in parameters.items()
         }
         return connection.execute(_for_any_driver(sql), plain)
 
     def encode_list(self, values: Sequence[Any]) -> str:
-        """An array literal. JSON quotes text in the same way, if it has no control character."""
-        return f"{{{dumps(values)[1:-1]}}}"
+        return array_literal(values)
 
     def statements_for(self, batch: Batch, wake: bool) -> list[tuple[str, Any]]:
         """One statement for the whole batch. Each column of a change is one array parameter."""
@@ -152,11 +151,7 @@ class PostgreSQL(Dialect):
             elif lone := len(rows) == 1:  # for one row, plain values are quicker than arrays
                 values = rows[0]
             else:
-                columns = zip(_binary_columns(change), zip(*rows, strict=True), strict=True)
-                values = [
-                    BytesArray(column) if is_binary else self.encode_list(column)
-                    for is_binary, column in columns
-                ]
+                values = list(map(_array_of, _binary_columns(change), zip(*rows, strict=True)))
             parameters.update(zip(_names(number), values, strict=False))
             shape.append((change, lone))
         return [(_render(self, tuple(shape), wake), parameters)]
@@ -195,6 +190,12 @@ def _for_any_driver(sql: str) -> TextClause:
     return text(PARAMETER.sub(r":\1", sql))
 
 
+def _array_of(is_binary: bool, column: Sequence[Any]) -> BinaryArray | str:
+    """A literal is quicker to make, but long JSON is slow for the server to unescape."""
+    is_long_text = type(column[0]) is str and len(column[0]) > _LONG_TEXT
+    return BinaryArray(column, is_long_text) if is_binary or is_long_text else array_literal(column)
+
+
 @cache
 def _binary_columns(put: Put) -> list[bool]:
     return [isinstance(put.table.c[name].type, LargeBinary) for name in put.columns]
@@ -213,6 +214,7 @@ def _render(dialect: Dialect, shape: tuple[tuple[Put | Drop, bool], ...], wake: 
     return f"WITH {', '.join(writes)} {result}" if shape else result
 
 
+@cache
 def _render_change(dialect: Dialect, change: Put | Drop, lone: bool, number: int) -> str:
     table, names = change.table, _names(number)
     if isinstance(change, Drop):

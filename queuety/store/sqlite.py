@@ -4,13 +4,14 @@ import sqlite3
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, bindparam, delete
+from sqlalchemy import URL, Text, delete, literal_column
 from sqlalchemy.dialects import sqlite
 
 from queuety.errors import DatabaseError, ValueUnreadable
@@ -18,6 +19,7 @@ from queuety.store.dialect import Dialect, Fault, Session
 from queuety.store.statements import Batch, Drop, Put
 from queuety.values import dumps
 
+_ROWS_PER_STATEMENT = 32
 _OLDEST = (3, 35)  # for RETURNING
 # SQLite's own waits for a lock grow to 100 ms, which starves a writer among busy ones. So we let
 # it give up early, and `Database` tries again.
@@ -79,10 +81,19 @@ class SQLite(Dialect):
         return dumps(values)
 
     def statements_for(self, batch: Batch, wake: bool) -> list[tuple[str, Any]]:
-        return [
-            (_render(self, change), rows if isinstance(change, Put) else [(id,) for id in rows])
-            for change, rows in batch
-        ]
+        return [each for change, rows in batch for each in self._statements(change, rows)]
+
+    def _statements(self, change: Put | Drop, rows: Sequence[Any]) -> Iterator[tuple[str, Any]]:
+        """Most rows go many to a statement, which then opens each table and index only once."""
+        if isinstance(change, Drop):
+            rows = list(zip(rows))
+        starts = range(0, len(rows) - _ROWS_PER_STATEMENT + 1, _ROWS_PER_STATEMENT)
+        if starts:
+            groups = (rows[start : start + _ROWS_PER_STATEMENT] for start in starts)
+            flattened = [tuple(chain.from_iterable(group)) for group in groups]
+            yield _render(self, change, _ROWS_PER_STATEMENT), flattened
+        if rest := rows[len(starts) * _ROWS_PER_STATEMENT :]:
+            yield _render(self, change, 1), rest
 
     def watch(self, wake: Callable[[], None], stop: threading.Event) -> None:
         """Poll `data_version`, which is cheap to read and changes with any other's commit."""
@@ -105,11 +116,12 @@ def _watch_commits(session: Session, wake: Callable[[], None], stop: threading.E
 
 
 @cache
-def _render(dialect: Dialect, change: Put | Drop) -> str:
-    table = change.table
+def _render(dialect: Dialect, change: Put | Drop, rows: int) -> str:
+    """It takes the values of that many rows, one row after another."""
+    table, mark = change.table, literal_column("?", Text)
     if isinstance(change, Drop):
-        statement = delete(table).where(table.c.id == bindparam("id"))
+        statement = delete(table).where(table.c.id.in_([mark] * rows))
     else:
-        values: Any = {name: bindparam(name) for name in change.columns}
+        values: Any = [dict.fromkeys(change.columns, mark)] * rows
         statement = dialect.on_conflict(sqlite.insert(table).values(values).inline(), change)
     return str(statement.compile(dialect=sqlite.dialect(paramstyle="qmark")))

@@ -144,6 +144,7 @@ tasks = _table(
     Column("progress", Text),  # what the handler last gave to `ctx.progress`
     _partial("tasks_ready", "partition", "priority", "due", "id", where="status = 'ready'"),
     _partial("tasks_running", "worker", where="status = 'running'"),
+    _partial("tasks_revoked", "worker", where="revoked IS NOT NULL"),
     _partial("tasks_timers", "due", where="status = 'timer'"),
     _partial("tasks_retries", "due", where="status = 'retry'"),
     _partial(

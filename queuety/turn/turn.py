@@ -151,9 +151,10 @@ class Turn(Services):
         rounds: list[Writer] = []
         while True:
             runs = self.runs.values()
-            settling = [run.id for run in runs if run.may_settle]
+            stopping = [run for run in runs if run.revoked or run.cancelled or run.may_settle]
+            settling = [run.id for run in stopping if run.may_settle]
             writer = Writer(self.transaction, self.now, claimer)
-            writer.withdraw([run for run in runs if run.revoked or run.cancelled])
+            writer.withdraw(stopping)
             for run in runs:
                 writer.add(run, self._stored_status[run.id])
                 run.clear_changes()

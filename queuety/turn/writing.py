@@ -88,6 +88,7 @@ class Writer:
         self.unclaimed: list[TaskRow] = []
         self.revoked: dict[str, Revocation] = {}  # claimed tasks that are no longer wanted
         self.refusals: list[tuple[Run, Refusal]] = []
+        self.failed_runs: list[Run] = []
         self._groups_with_ready_task: set[tuple[str, str, int]] = set()
 
     def withdraw(self, changed: Iterable[Run]) -> None:
@@ -146,7 +147,8 @@ class Writer:
         definition, status, origin = run.definition, run.status, run.origin
         revision = catalog.revisions[definition]
         row = RunUpdate(run.id, definition.name, revision, status, run.seq, position)
-        finished_at = run.finished_at
+        if (finished_at := run.finished_at) == self.now and run.error:
+            self.failed_runs.append(run)
         if stored_status is None:
             digest = None if origin.key is None else key_digest(definition.name, origin.key)
             self.new_runs.append(WholeRunRow(*row, origin.parent_id, digest, finished_at))

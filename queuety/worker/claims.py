@@ -42,6 +42,8 @@ class Claims:
         self.runs: dict[str, Run] = {}
         self.partitions_left = False  # tasks may still wait, as there was no room for them
         self.is_full = False  # it stopped claiming, as its runs' states passed BATCH_BYTES
+        self.groups: set[str] = set()  # the concurrency groups of `jobs`
+        self._top_claimed = _LEAST_URGENT  # the most urgent priority among `jobs`
         self._state_bytes = 0
         self._clock = monotonic()
         self._top_waiting = min(
@@ -87,7 +89,7 @@ class Claims:
             self.room = 0
         elif waiting:
             most_urgent = waiting[0].priority
-            if self.jobs and most_urgent > min(job.row.priority for job in self.jobs):
+            if most_urgent > self._top_claimed:
                 # Claiming ahead would put these before the next steps of more urgent runs.
                 self.room = min(self.room, concurrency)
             # With several partitions, claim one priority at a time across all of them.
@@ -159,3 +161,7 @@ class Claims:
         job = Job(self.host, row, call, slice_began)
         job.run = self.runs[run.id] = run
         self.jobs.append(job)
+        if row.priority < self._top_claimed:
+            self._top_claimed = row.priority
+        if row.group is not None:
+            self.groups.add(row.group)

@@ -88,6 +88,7 @@ class Commit:
         self.dropped_results: list[str] = []  # the tasks whose claims were lost
         self.refused_events: list[tuple[Run, Refusal]] = []
         self.revoked: dict[str, Revocation] = {}  # claimed tasks that their runs no longer want
+        self.failed_runs: list[Run] = []
         self.next_timer = inf
         self.poll_again = False  # it has left work that only a poll will find
 
@@ -109,11 +110,6 @@ class Commit:
         if self.pending.metrics:
             transaction.run(workers.forget_metrics, first=int(turn.now // 60) - KEPT_MINUTES)
         self._claim()
-        self.failures = [
-            (run.id, run.definition.name, run.error)
-            for run in turn.runs.values()
-            if run.error and run.finished_at == turn.now
-        ]
 
     def discard(self) -> None:
         """Forget the runs of a transaction that failed, since they were changed in memory."""
@@ -135,7 +131,8 @@ class Commit:
             message = f"Run {run.id} of {name} refused the held event {refusal.event}: {reason}"
             facts = {"run": run.id, "name": name, "event_name": refusal.event, "reason": reason}
             log_event("event_refused", message, logging.WARNING, **facts)
-        for id, name, error in self.failures:
+        for run in self.failed_runs:
+            id, name, error = run.id, run.definition.name, run.error or {}
             message = f"Run {id} of {name} failed: {error['type']}: {error['message'][:500]}"
             log_event("run_failed", message, logging.ERROR, run=id, name=name, error=error["type"])
 
@@ -269,6 +266,7 @@ class Commit:
         for writer in turn.write(self.claims.take_new if self.room > 0 else None, more):
             self.revoked |= writer.revoked
             self.refused_events += writer.refusals
+            self.failed_runs += writer.failed_runs
             self.poll_again = self.poll_again or bool(writer.messages)
             for row in writer.unclaimed:
                 if row.status == "ready":
@@ -285,8 +283,7 @@ class Commit:
             self.polled.add_ready(task)
         self.claims.take_waiting(self.holds_nothing, self.concurrency)
         # A group's new tasks were written as `limited`, but for one. Now more may fit beside it.
-        entered = {job.row.group for job in self.claims.jobs if job.row.group is not None}
-        if later := self.permits.make_ready(entered - self.groups):
+        if later := self.permits.make_ready(self.claims.groups - self.groups):
             self.poll_again = True
         self.poll_again = self.poll_again or self.permits.held_back
         self.next_timer = min(self.next_timer, self.permits.reopens_at())

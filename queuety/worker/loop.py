@@ -226,7 +226,8 @@ class Worker:
         in_flight, claims, oversized = self.in_flight, commit.claims, commit.permits.oversized
         in_flight.hold(claims.jobs)
         self._supervisor.expect_by(in_flight.next_deadline())
-        in_flight.slots.submit([job for job in claims.jobs if job.row.id not in oversized])
+        fitting = (job for job in claims.jobs if job.row.id not in oversized)
+        in_flight.slots.submit(fitting if oversized else claims.jobs)
         for id, reason in oversized.items():
             if job := in_flight.jobs.get(id):
                 in_flight.release(job, calling.failed(job, LimitExceeded(reason)))

@@ -24,6 +24,7 @@ QUERIES |= {f"page by {by}": runs.page(frozenset(by.split())) for by in FILTERS}
 QUERIES |= {f"purge {n}": query for n, query in enumerate(purging.drop_runs + purging.drop_history)}
 EXPECTED_INDEX = {
     "tasks.claim": "queuety_tasks_ready",
+    "polling.everything": "queuety_tasks_revoked",
     "limits.hold_back": "queuety_tasks_groups",
     "limits.make_ready": "queuety_tasks_groups",
     "limits.next_limited": "queuety_tasks_groups",

@@ -81,7 +81,7 @@ def _timers(status: str) -> list[Any]:
 
 
 def _for_this_worker() -> list[Any]:
-    mine = is_("running") & (tasks.c.worker == bindparam("worker"))
+    mine = tasks.c.worker == bindparam("worker")
     return [
         _row("revoked", tasks.c.id, tasks.c.revoked).where(mine, tasks.c.revoked.is_not(None)),
         _row("rules_version", settings.c.value).where(settings.c.key == fixed("rules_version")),

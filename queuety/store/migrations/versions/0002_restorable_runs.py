@@ -59,6 +59,14 @@ def upgrade() -> None:
         sa.Column("last_entry", sa.BigInteger, nullable=False),
         sa.Column("forked_at", sa.BigInteger, nullable=False),
     )
+    revoked = sa.text("revoked IS NOT NULL")
+    op.create_index(
+        "queuety_tasks_revoked",
+        "queuety_tasks",
+        ["worker"],
+        sqlite_where=revoked,
+        postgresql_where=revoked,
+    )
     op.create_index("queuety_fork_sources_source", "queuety_fork_sources", ["source_id", "run_id"])
 
 
