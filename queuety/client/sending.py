@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from queuety.client.arguments import make_importable
 from queuety.client.polling import ticks
@@ -23,6 +23,7 @@ from queuety.store.queries.notes import add as add_notes
 from queuety.store.queries.tasks import TaskRow
 from queuety.store.transaction import Transaction
 from queuety.turn.loading import LateReader, Reader
+from queuety.turn.notes import Note, note_rows
 from queuety.turn.services import check_recipient
 from queuety.turn.starting import check_size, checked_json, checked_key
 from queuety.turn.turn import Turn
@@ -67,7 +68,7 @@ def _run_guards(database: Database, delivery: _Delivery, loader: Loader | None) 
         result, notes = run_guard(database, loader, row, call, is_own)
         has_handed_back = isinstance(result, HandedBack)
         delivery.may_reserve = spare > 0 and not has_handed_back
-        database.write(partial(delivery.record_guard, row, result, notes))
+        database.write(partial(delivery.record_guard, row, call, result, notes))
         delivery.committed()
     return has_handed_back
 
@@ -116,13 +117,18 @@ class _Delivery:
             self._read_verdict(turn)
 
     def record_guard(
-        self, row: TaskRow, result: AnyInput, notes: list[Any], transaction: Transaction
+        self,
+        row: TaskRow,
+        call: Invocation,
+        result: AnyInput,
+        notes: list[Note],
+        transaction: Transaction,
     ) -> None:
         turn = Turn(transaction)
         run = turn.lock_one(self.run.id)
         turn.awaited_event = run.id, self.event.id
         is_still_ours = transaction.all(tasks.finish, ids=[row.id], worker=row.worker)
-        transaction.write([(add_notes, notes if is_still_ours else [])])
+        transaction.write([(add_notes, note_rows(run, call, notes) if is_still_ours else [])])
         self._decide(turn, run, result if is_still_ours else None)
         if self.verdict is None and self._uncommitted is None:  # others may have decided meanwhile
             self._read_verdict(turn)

@@ -19,6 +19,7 @@ from queuety.store.queries.notes import NoteRow
 from queuety.store.queries.tasks import ReadyTask, TaskRow
 from queuety.store.statements import Batch
 from queuety.store.transaction import Transaction
+from queuety.turn.notes import Note, note_rows
 from queuety.turn.services import KeyTaken
 from queuety.turn.turn import RunInputs, Turn, in_time_order
 from queuety.turn.writing import GROUP_TIMER
@@ -47,7 +48,7 @@ class PendingWrites:
     """What waits to be written. It stays as it is until a commit succeeds."""
 
     releases: list[Release] = field(default_factory=list)
-    notes: dict[Job, list[tuple[str, str]]] = field(default_factory=dict)
+    notes: dict[Job, list[Note]] = field(default_factory=dict)
     groups: set[str] = field(default_factory=set)  # concurrency groups that may have room now
     metrics: Batch = ()
 
@@ -152,9 +153,7 @@ class Commit:
         held_ids, ending = {id for (id,) in held}, {each.task for each in self.pending.releases}
         for job, own in noted.items():
             if job.row.id in held_ids:
-                run, ticket = turn.runs[run_of(job.row.id)], job.invocation.ticket
-                place = job.invocation.place_in(run)
-                rows += [NoteRow(run.id, kind, ticket, content, place) for kind, content in own]
+                rows += note_rows(turn.runs[run_of(job.row.id)], job.invocation, own)
                 if job.progress and job.row.id not in ending:
                     progress = dumps(job.progress)
                     transaction.run(

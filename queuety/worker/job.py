@@ -18,6 +18,7 @@ from queuety.records.row_ids import new_run_id
 from queuety.store.database import Database
 from queuety.store.queries.tasks import TaskRow
 from queuety.turn.loading import LateReader
+from queuety.turn.notes import Note
 from queuety.values import Json, JsonObject, dumps, printable
 
 if TYPE_CHECKING:
@@ -96,12 +97,11 @@ class Job:
             self._announced = True
             self.host.noted(self)
 
-    def take_notes(self) -> list[tuple[str, str]]:
-        """Each one's kind, and its JSON."""
+    def take_notes(self) -> list[Note]:
         self._announced = False
         notes = self.notes or deque()
         taken = (notes.popleft() for _ in range(len(notes)))
-        return [(kind, dumps(body)) for kind, body in taken]
+        return [Note(kind, dumps(body)) for kind, body in taken]
 
     def keep_pace(self) -> None:
         """Hold a handler up while its notes come faster than they can be written."""

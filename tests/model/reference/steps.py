@@ -194,7 +194,7 @@ def run_workflow(step, scope):
         is_repairing = child.cleanup.compensation in ("running", "failed") and not is_given_up
         if is_given_up or child.cleanup.compensation == "completed":
             child = start()
-        else:
+        elif child.has_ended or child.ending != "failed":  # otherwise it is retried once it ends
             run.post(child, "retry")
 
 
