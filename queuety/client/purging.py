@@ -25,6 +25,8 @@ def purge(
 ) -> Purged:
     cutoff = database.peek(lambda transaction: transaction.now()) - age
     needed = database.read(_needed_by_live_runs)
+    # Only a retry or a cancel from above moves a suspended child on.
+    needed.update(id for (id,) in database.peek(lambda tx: tx.all(queries.above_paused_runs)))
     done, after = Purged(0, 0, dry_run), ""
     gone: set[str] = set()  # a parent is older than its children, so it comes first
     asked = {"before": first_run_id(cutoff + 0.001), "limit": _BATCH}

@@ -26,6 +26,8 @@ def objection(run: Run, command: Command) -> str | None:
         was_retried = position.ending is None and not position.abandoned
         return None if was_retried or relatives.awaits_parent(run) else "it has nothing to give up"
     if isinstance(command, Cancel) and status == "failed":
+        if command.unless_failed:
+            return "it has failed"
         if position.abandoned and position.body_done and not command.by:
             return "its steps succeeded, and its parent has gone on from that"
         return None if run.can_go_on else "it has failed for good"

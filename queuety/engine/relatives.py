@@ -24,12 +24,17 @@ def watch(run: Run, watcher: Watcher) -> None:
         position.watchers.append(run.parts, to_builtins(watcher))
 
 
+def watchers_of(run: Run) -> list[Watcher]:
+    """Each once, though a step asks again whenever its run is retried."""
+    stored = run.position.watchers.read(run.parts) if run.position.watchers else ()
+    return list(dict.fromkeys(convert(list(stored), list[Watcher])))
+
+
 def tell_watchers(run: Run) -> None:
     position = run.position
     is_busy = position.has_cancelled_calls or position.children_stopping
     if watchers := position.watchers:
-        # A step asks again each time that its run is retried, and is told only once.
-        for watcher in dict.fromkeys(convert(list(watchers.read(run.parts)), list[Watcher])):
+        for watcher in watchers_of(run):
             is_awaited = position.origin.awaited and watcher.run == position.origin.parent_id
             if is_busy and is_awaited and position.ending == "completed":
                 position.suspension = Suspension(watcher=watcher)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from msgspec import UNSET, convert, structs
+from msgspec import UNSET, structs
 
 from queuety.definitions.model import Definition
 from queuety.engine import inbox, relatives
@@ -11,7 +11,8 @@ from queuety.engine.frame import SKIPPED, Done
 from queuety.engine.interpreter import Returned, walk
 from queuety.engine.run import Revocation, Run, Source
 from queuety.engine.steps.call import CallFrame
-from queuety.records.inputs import AnyInput, Cancel, Event, Forked, Rewound, Suspend, Watch
+from queuety.engine.steps.dismissing import dismiss, dismissed
+from queuety.records.inputs import AnyInput, Event, Forked, Rewound, Suspend, Watch
 from queuety.records.position import Origin, Watcher
 from queuety.records.restore_points import Snapshot
 
@@ -71,11 +72,12 @@ class Rewind:
         self.origin = structs.replace(position.origin, rewound=position.origin.rewound + 1)
         self.held_entries = inbox.held_entries(present)
         self._last_entry = present.seq
-        self._children = _children(present)
-        watchers = position.watchers.read(present.parts) if position.watchers else ()
-        self._orders: list[AnyInput] = [Watch(convert(each, Watcher)) for each in watchers]
+        self._children = {child: watcher for child, watcher, _ in dismissed(present)}
+        self._children |= _children(present)
+        self._watchers = relatives.watchers_of(present)
+        self._commands: list[AnyInput] = []
         if position.suspension and position.paused:
-            self._orders.append(Suspend(position.origin.parent_id, position.suspension.watcher))
+            self._commands.append(Suspend(position.origin.parent_id, position.suspension.watcher))
 
     def inputs(self, past: Run, to: int, held: Iterable[Event]) -> list[AnyInput]:
         """Prepare the restored run, and return what to drive it with.
@@ -84,12 +86,17 @@ class Rewind:
         """
         point, past.seq = past.seq, self._last_entry
         past.revoked = Revocation.UNSTARTED
-        started_since = sorted(self._children - _children(past))
-        past.outbox += [(child, Cancel(by=past.id)) for child in started_since]
+        for child in sorted(self._children.keys() - _children(past).keys()):
+            dismiss(past, child, self._children[child], past.awaits_handlers)
+        # A child that had ended reports to its parent again.
+        watchers = self._watchers or [
+            it for it in relatives.watchers_of(past) if it.run == past.origin.parent_id
+        ]
         events = [structs.replace(each, original=each.original or each.id) for each in held]
         return [
             Rewound(to, origin=self.origin, point=0 if point == to else point),
-            *self._orders,
+            *map(Watch, watchers),
+            *self._commands,
             *(each for each in events if not _had_received(past, point, each.original or 0)),
         ]
 
@@ -102,8 +109,9 @@ def origin_of_copy(copy: Run, now: float, pins: dict[str, str] | None) -> Origin
     )
 
 
-def _children(run: Run) -> set[str]:
-    return {frame.child for _, frame in relatives.children(run) if frame.child}
+def _children(run: Run) -> dict[str, Watcher]:
+    steps = relatives.children(run)
+    return {it.child: Watcher(run.id, strand.id, it.ticket) for strand, it in steps if it.child}
 
 
 def _had_received(run: Run, point: int, entry: int) -> bool:

@@ -165,6 +165,7 @@ class Command(Input):
 
 class Cancel(Command, tag="cancel_requested"):
     watcher: Watcher | None = None  # a parent that waits until this has taken effect
+    unless_failed: bool = False  # a child that has failed meanwhile stays so
     force: bool = False  # end a run that is cleaning up, without waiting for that
 
 

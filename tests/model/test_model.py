@@ -16,7 +16,7 @@ from tests.model.ways import InScenario, NewWorkers, WarmWorker
 COUNT = int(os.environ.get("QUEUETY_MODEL_SEEDS", SHARE))
 ONLY = os.environ.get("QUEUETY_MODEL_SEED")
 SEEDS = [int(ONLY)] if ONLY else list(range(COUNT))
-RARE_STATEMENTS = 10  # of the model, for corners that take luck or a race to reach
+RARE_STATEMENTS = 13  # of the model, for corners that take luck or a race to reach
 WAYS = [WarmWorker, NewWorkers, InScenario, WarmWorker, NewWorkers]
 
 pytestmark = pytest.mark.timeout(600)

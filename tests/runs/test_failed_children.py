@@ -225,3 +225,64 @@ def test_cleanup_waits_for_a_handler_that_an_earlier_block_has_left_running(proj
         project.mark("go")
         project.q.wait(parent.id)
     assert runs.effects == ["slow", "last"]
+
+
+@pytest.mark.parametrize("catch", ["", "catch: []"])
+def test_children_that_fail_in_one_turn_all_stay_failed(project, catch):
+    project.freeze_clock()
+    both = f"{{parallel: [{child('order')}, {child('order')}], {catch}}}"
+    runs = Family(
+        project,
+        parent=f"steps: [{do('open', 'close')}, {both}, fail: end]",
+        order=f"steps: [{do('book', 'refund')}, delay: 1m, fail: down]\n    "
+        "compensate_on_failure: false",
+    )
+    assert runs.effects == ["open", "book", "book"]
+    project.advance(60)
+    assert runs.effects == ["open", "book", "book", "close"]
+    assert [run.error.message for run in project.q.list_runs(name="order")] == ["down"] * 2
+
+
+def test_a_cancelled_child_that_is_rewound_reports_to_its_parent_again(project):
+    runs = Family(
+        project,
+        parent=f"steps: [{child('order')}]\n    finally: [{do('last')}]",
+        order="steps: [wait_for: never]",
+    )
+    project.q.cancel(runs["order"].id)
+    project.q.rewind(runs["order"].id, 1)
+    project.q.cancel(runs["parent"].id)
+    assert (runs["parent"].status, runs["order"].status) == ("cancelled", "cancelled")
+    assert runs.effects == ["last", "last"]
+
+
+@pytest.mark.parametrize("rewinds", [1, 2])
+def test_cleanup_waits_for_a_child_that_a_rewind_has_cancelled(project, rewinds):
+    runs = Family(
+        project,
+        parent=f"steps: [{do('open', 'close')}, wait_for: go, {child('booking')}]",
+        booking=BOOKING,
+    )
+    before = runs["parent"].last_entry
+    runs.send("parent", "go")
+    for _ in range(rewinds):
+        project.q.rewind(runs["parent"].id, before)
+    project.q.cancel(runs["parent"].id)
+    assert runs.effects == ["open", "book"]
+    runs.send("booking", "ok")
+    assert runs.effects == ["open", "book", "refund", "close"]
+
+
+def test_a_purge_keeps_the_runs_above_a_suspended_child(project):
+    project.freeze_clock()
+    runs = Family(
+        project, parent=f"steps: [{child('middle')}]", middle=FAILS_BESIDE_BOOKING, booking=BOOKING
+    )
+    runs.send("middle", "fail")
+    project.advance(60)
+    assert project.q.purge(older_than="1s").purged == 0
+    project.q.cancel(runs["parent"].id)
+    runs.send("booking", "ok")
+    assert runs.effects == ["book", "refund"]
+    project.advance(60)
+    assert project.q.purge(older_than="1s").purged == 3

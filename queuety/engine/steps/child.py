@@ -93,13 +93,15 @@ class ChildFrame(frames.Child, WatchingFrame, tag="workflow"):
     def stop(self, run: Run, strand: Strand, awaited: bool) -> None:
         """Cancel the child. One that has failed stays so, unless this run is cancelled."""
         assert self.child is not None
-        self.given_up = True
-        if (self.buried or self.child_failed) and run.position.ending != "cancelled":
+        self.given_up, spares_failed = True, run.position.ending != "cancelled"
+        if spares_failed and (self.buried or self.child_failed):
             self._abandon(run, strand, awaited)
             return
         self.child_failed = False
         watcher = self._watcher(run, strand) if awaited else None
-        run.outbox.append((self.child, Cancel(by=run.id, watcher=watcher)))
+        run.outbox.append(
+            (self.child, Cancel(by=run.id, watcher=watcher, unless_failed=spares_failed))
+        )
         self._set_waiting(run, stopping=awaited)
 
     def set_aside(self, run: Run, strand: Strand, step: Child) -> None:

@@ -3,6 +3,8 @@
 Until the child answers, a part stands for it, and counts in `Position.children_stopping`.
 """
 
+from functools import partial
+
 from queuety.engine.run import Run
 from queuety.records.inputs import Abandon, Cancel, RunEnded
 from queuety.records.position import Watcher
@@ -15,7 +17,7 @@ def dismiss(
     run: Run, child: str, watcher: Watcher, awaited: bool, has_failed: bool = False
 ) -> None:
     """Cancel a child, or abandon one that has failed."""
-    command = Abandon if has_failed else Cancel
+    command = Abandon if has_failed else partial(Cancel, unless_failed=True)
     run.outbox.append((child, command(by=run.id, watcher=watcher if awaited else None)))
     if awaited:
         _await_stop(run, child, watcher, has_failed)
@@ -41,10 +43,16 @@ def forget_dismissed(run: Run, ticket: int) -> bool:
 
 def dismiss_again(run: Run, awaited: bool) -> None:
     """Repeat the commands after a rewind, which may have undone the children's answers."""
-    for child, strand, ticket, has_failed in run.parts.scan(_DISMISSED, loads):
-        forget_dismissed(run, ticket)
+    for child, watcher, has_failed in dismissed(run):
+        forget_dismissed(run, watcher.ticket)
         if awaited:
-            dismiss(run, child, Watcher(run.id, strand, ticket), awaited, has_failed)
+            dismiss(run, child, watcher, awaited, has_failed)
+
+
+def dismissed(run: Run) -> list[tuple[str, Watcher, bool]]:
+    """The children that have yet to answer, each with whether it had failed."""
+    parts = run.parts.scan(_DISMISSED, loads)
+    return [(child, Watcher(run.id, strand, of), failed) for child, strand, of, failed in parts]
 
 
 def _await_stop(run: Run, child: str, watcher: Watcher, has_failed: bool) -> None:

@@ -61,6 +61,18 @@ def oldest() -> Any:
     return select(*columns).where(within).order_by(runs.c.id).limit(bindparam("limit"))
 
 
+@returns(Id)
+def above_paused_runs() -> Any:
+    """The parents of paused runs, and up from those through runs that have failed."""
+    parent = runs.alias("parent")
+    paused = select(runs.c.parent_id.label("id")).where(runs.c.status == fixed("paused"))
+    above = paused.cte("above", recursive=True)
+    has_failed = parent.c.status.concat(fixed("")) == fixed("failed")
+    further = select(parent.c.parent_id).where(parent.c.id == above.c.id, has_failed)
+    above = above.union(select(further.scalar_subquery()).where(above.c.id.is_not(None)))
+    return select(above.c.id).where(above.c.id.is_not(None))
+
+
 @returns(LivePosition)
 def live_positions() -> Any:
     """A page of the runs that have one name and status."""

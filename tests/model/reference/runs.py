@@ -5,7 +5,7 @@ from collections import Counter
 from contextlib import contextmanager, suppress
 
 from tests.model.reference.cleanup import Cleanup
-from tests.model.reference.errors import StepError
+from tests.model.reference.errors import StepError, require
 from tests.model.reference.expressions import seconds, timestamp
 from tests.model.reference.messages import Ending, Message
 from tests.model.reference.steps import sequence
@@ -329,6 +329,7 @@ class Run:
         is_forced, is_cleaning_up = message.options.get("force"), self.ending and not self.has_ended
         if (self.has_ended and not self.is_resumable) or (is_cleaning_up and not is_forced):
             return REFUSED
+        require(not (self.is_resumable and message.options.get("spares")), "it stays failed")
         if self.has_ended and self.is_abandoned and self.took_effect and not message.sender:
             return REFUSED
         if not is_cleaning_up:

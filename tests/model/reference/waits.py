@@ -108,6 +108,7 @@ class ChildWait(Wait):
         self.must_end_again = False
         if ending.can_retry and self.told in ("cancel", "abandon"):  # it was cleaning up by then
             self.told = None
+            self.child.inbox[:] = [it for it in self.child.inbox if not it.options.get("spares")]
         is_too_late = strand.is_stopped and ending.status == "cancelled" and not self.has_failed
         self.is_success = ending.took_effect and (ending.status == "completed" or is_too_late)
         cleanup.error = ending.undo_error or cleanup.error
@@ -135,4 +136,6 @@ class ChildWait(Wait):
             wish = "abandon"  # it stays failed, but lets go of its own children
         if self.told not in ("cancel", wish):
             self.told, self.must_end_again = wish, bool(self.ending) and wish == "cancel"
-            self.run.post(self.child, wish or "resume")
+            is_dropped = self.run.ending != "cancelled" or self.scope.strand.is_cancelled
+            options = {"spares": wish == "cancel" and is_dropped}  # a child that has failed
+            self.run.post(self.child, wish or "resume", options=options)
