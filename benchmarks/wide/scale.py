@@ -7,24 +7,8 @@ from statistics import median
 
 from benchmarks.bench import Bench, check, seconds_of
 from benchmarks.wide.case import CHAIN_RUNS, Figure, Setting, median_ms, ratio
+from benchmarks.wide.copies import copying_statements
 from benchmarks.workloads import chain
-
-_NUMBERS = """
-    WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < :count),
-    copies(copy) AS (
-        SELECT '00000000-0000-7000-8000-' || substr(CAST(1000000000000 + n AS TEXT), 2) FROM numbers
-    )
-"""
-_COPY_RUN = """
-    INSERT INTO queuety_runs (id, name, revision, status, last_entry, position_json, finished_at)
-    SELECT copy, name, revision, status, last_entry, replace(position_json, id, copy), finished_at
-    FROM copies CROSS JOIN (SELECT * FROM queuety_runs WHERE id = :id LIMIT 1) AS original
-"""
-_COPY_TIMELINE = """
-    INSERT INTO queuety_timeline (run_id, last_entry, entries)
-    SELECT copy, last_entry, replace(entries, run_id, copy)
-    FROM copies CROSS JOIN (SELECT * FROM queuety_timeline WHERE run_id = :id LIMIT 99) AS original
-"""
 
 
 def full_database(setting: Setting) -> Iterator[Figure]:
@@ -32,8 +16,8 @@ def full_database(setting: Setting) -> Iterator[Figure]:
     with setting.bench() as bench:
         empty_rate, run = chain(bench, n), bench.q.list_runs(limit=1)[0].id
         before = _reading_times(bench, run)
-        for copy in (_COPY_RUN, _COPY_TIMELINE):
-            bench.sql(_NUMBERS + copy, count=finished, id=run)
+        for copy in copying_statements():
+            bench.sql(copy, count=finished, id=run, prefix="00000000-0000-7000-8000-")
         bench.q.dispatch_many("events", [{}] * live)
         bench.q.dispatch_many("job", [{}] * live, priority="low")
         if bench.db.startswith("postgresql"):  # as on a database that grew over time

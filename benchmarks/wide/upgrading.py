@@ -6,24 +6,11 @@ from sqlalchemy import create_engine, text
 
 from benchmarks.bench import check, seconds_of
 from benchmarks.wide.case import Figure, Setting, at_most
+from benchmarks.wide.copies import copying_statements
 from queuety import Queuety
 from queuety.store.database import PATIENCE
 from tests.support import format_0001
 
-_COPIES = """
-    WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < :count),
-    copies(copy) AS (SELECT :prefix || substr(CAST(1000000000000 + n AS TEXT), 2) FROM numbers)
-"""
-_COPY_RUN = """
-    INSERT INTO queuety_runs (id, name, revision, status, seq, position, finished_at)
-    SELECT copy, name, revision, status, seq, replace(position, id, copy), finished_at
-    FROM copies CROSS JOIN (SELECT * FROM queuety_runs WHERE id = :id LIMIT 1) AS original
-"""
-_COPY_TIMELINE = """
-    INSERT INTO queuety_timeline (run_id, last, entries)
-    SELECT copy, last, replace(entries, run_id, copy)
-    FROM copies CROSS JOIN (SELECT * FROM queuety_timeline WHERE run_id = :id LIMIT 99) AS original
-"""
 _COMPLETED, _WAITING = "00000000-0000-7000-8000-", "00000000-0000-7000-9000-"
 
 
@@ -50,9 +37,9 @@ def _fill(db: str, finished: int, waiting: int) -> None:
             (format_0001.COMPLETED, _COMPLETED, finished),
             (format_0001.WAITING, _WAITING, waiting),
         ):
-            for copy in (_COPY_RUN, _COPY_TIMELINE):
+            for copy in copying_statements("seq", "position", "last"):
                 asked = {"id": run["id"], "prefix": prefix, "count": count}
-                connection.execute(text(_COPIES + copy), asked)
+                connection.execute(text(copy), asked)
         if engine.name == "postgresql":  # as on a database that grew over time
             connection.execute(text("VACUUM ANALYZE"))
             connection.execute(text("CHECKPOINT"))

@@ -88,10 +88,9 @@ class Rewind:
         past.revoked = Revocation.UNSTARTED
         for child in sorted(self._children.keys() - _children(past).keys()):
             dismiss(past, child, self._children[child], past.awaits_handlers)
-        # A child that had ended reports to its parent again.
-        watchers = self._watchers or [
-            it for it in relatives.watchers_of(past) if it.run == past.origin.parent_id
-        ]
+        # A child that had ended has no watchers now, and must report to its parent again.
+        parent = (it for it in relatives.watchers_of(past) if it.run == past.origin.parent_id)
+        watchers = self._watchers or list(parent)
         events = [structs.replace(each, original=each.original or each.id) for each in held]
         return [
             Rewound(to, origin=self.origin, point=0 if point == to else point),

@@ -1,10 +1,16 @@
 """Limits at their edges, and what is left behind where work is cut short."""
 
+import json
+import secrets
 from datetime import datetime
 from pathlib import Path
 
+import pytest
+
 from queuety.engine.inbox import MAX_HELD_EVENTS
+from queuety.store.queries import tasks
 from queuety.turn.loading import Reader
+from tests.support.project import eventually
 
 DOWN = """
 def down(): raise OSError("down")
@@ -177,3 +183,119 @@ def test_a_fork_lands_on_the_arrival_of_an_event_that_was_then_held(local_projec
     run = q.dispatch("w")
     q.send(run, "b")
     assert local_project.kinds(q.fork(run, 3))[2:] == ["event_received", "forked"]
+
+
+def test_the_writes_that_a_branch_kept_for_its_dependants_are_not_left_behind(local_project):
+    many = ", ".join(f"k{n}: {'x' * 100}" for n in range(60))
+    local_project.apply(f"""
+        workflow: w
+        steps:
+          - for_each: [1]
+            steps:
+              - parallel:
+                  - {{name: first, set: {{{many}}}}}
+                  - {{set: {{seen: "{{{{ state.k59 | length }}}}"}}, depends_on: [first]}}
+              - set: {{seen: "{{{{ state.seen }}}}"}}
+            save_as: items
+    """)
+    run = local_project.finish("w")
+    assert run.state == {"items": [{"seen": 100}]}
+    assert [key for key in stored_parts(local_project, run.id) if "segment" in key] == []
+
+
+def test_a_race_that_fell_short_by_a_skip_is_won_on_retry(local_project):
+    local_project.freeze_clock()
+    local_project.apply(
+        """
+        workflow: w
+        steps:
+          - parallel:
+              - {call: app:flaky}
+              - {name: slow, steps: [delay: 1m, set: {n: 1}]}
+              - {if: false, set: {}, depends_on: [slow]}
+            need: 2
+            save_as: outputs
+        """,
+        DOWN,
+    )
+    run = local_project.finish("w").id
+    local_project.advance(60)
+    assert local_project.q.status(run).error.type == "NeedNotMet"
+    local_project.mark("mended")
+    local_project.q.retry(run)
+    local_project.drain()
+    assert local_project.q.status(run).output["outputs"] == [True, {"n": 1}, None]
+
+
+def test_an_action_that_ends_in_a_pause_goes_before_an_interrupt_sent_meanwhile(local_project):
+    local_project.apply(
+        """
+        machine: m
+        on: {withdraw: withdrawn}
+        states:
+          packing: {action: app:pack, on_done: {to: packed, set: {packed: true}}}
+          packed: {}
+          withdrawn: {terminal: cancelled}
+        """,
+        "def pack(): mark('began'); hold_until('go')",
+    )
+    q = local_project.q
+    run = q.dispatch("m")
+    with local_project.working():
+        eventually(lambda: local_project.marks("began"))
+        q.pause(run)
+        assert q.send(run, "withdraw").outcome == "held"
+        local_project.mark("go")
+        eventually(lambda: "step_completed" in local_project.kinds(run))
+    resumed = q.resume(run)
+    assert (resumed.current_state, resumed.state) == ("withdrawn", {"packed": True})
+
+
+def test_a_state_with_no_action_is_left_before_a_timer_that_was_waiting(local_project):
+    local_project.freeze_clock()
+    local_project.apply("""
+        machine: m
+        after: [{delay: 1m, interrupt: false, set: {seen: "{{ state.at }}"}}]
+        states:
+          a: {action: [delay: 2m], on_done: {to: b, set: {at: b}}}
+          b: {on_done: {to: c, set: {at: c}}}
+          c: {on: {end: done}}
+          done: {terminal: completed}
+    """)
+    run = local_project.q.dispatch("m")
+    local_project.advance(60)
+    local_project.advance(60)
+    assert local_project.q.status(run).state == {"at": "c", "seen": "c"}
+
+
+def test_a_run_that_fails_as_it_starts_queues_no_task_of_another_branch(local_project):
+    local_project.apply("{workflow: w, steps: [parallel: [call: app:down, fail: no]]}", DOWN)
+    run = local_project.q.dispatch("w")
+    queued = local_project.q.database.read(lambda tx: tx.all(tasks.ids_of_runs, ids=[run]))
+    assert (local_project.q.status(run).status, queued) == ("failed", [])
+
+
+@pytest.mark.parametrize(("limit", "status"), [(950, "failed"), (1050, "completed")])
+@pytest.mark.parametrize("keeping", ["", "save_as: all"])
+def test_joined_outputs_count_alike_whether_or_not_they_are_kept(
+    local_project, limit, status, keeping
+):
+    """Each output is `{"n":100},`, so the hundred of them have 1,000 bytes."""
+    local_project.apply(f"""
+        workflow: w
+        limits: {{max_state_bytes: {limit}}}
+        steps: [{{for_each: "[0] * 100", steps: [set: {{n: 100}}], {keeping}}}, set: {{}}]
+    """)
+    assert local_project.finish("w").status == status
+
+
+def test_a_list_that_each_event_sends_whole_is_stored_as_what_was_added(local_project):
+    local_project.apply(
+        "{machine: m, states: {a: {on: {sync: {set: {all: '{{ event_payload.all }}'}}}}}}"
+    )
+    q, items = local_project.q, [secrets.token_hex(50) for _ in range(120)]
+    run = q.dispatch("m")
+    for count in range(100, 121):
+        q.send(run, "sync", {"all": items[:count]})
+    assert q.status(run).state == {"all": items}
+    assert len(json.dumps(q.export(run)["values"])) < 3 * len(json.dumps(items))

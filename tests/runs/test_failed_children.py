@@ -271,6 +271,9 @@ def test_cleanup_waits_for_a_child_that_a_rewind_has_cancelled(project, rewinds)
     assert runs.effects == ["open", "book"]
     runs.send("booking", "ok")
     assert runs.effects == ["open", "book", "refund", "close"]
+    copy = project.q.import_run(project.q.export(runs["parent"].id))
+    assert [task.input["what"] for task in project.q.trace(copy).tasks] == ["open", "close"]
+    assert "run_ended" in project.cli("timeline", copy).stdout
 
 
 def test_a_purge_keeps_the_runs_above_a_suspended_child(project):
@@ -286,3 +289,18 @@ def test_a_purge_keeps_the_runs_above_a_suspended_child(project):
     assert runs.effects == ["book", "refund"]
     project.advance(60)
     assert project.q.purge(older_than="1s").purged == 3
+
+
+def test_a_child_that_a_catch_cancelled_too_late_is_compensated_once(project):
+    sibling = child("order", f"compensate: [{do('refund')}]")
+    catch = "[{if: error.message != 'down', fail: other}, wait_for: go]"
+    runs = Family(
+        project,
+        parent=f"steps: [{{parallel: [{sibling}, steps: [wait_for: fail, fail: down]], "
+        f"catch: {catch}}}, fail: end]",
+        order=f"steps: [{do('charge')}]\n    finally: [wait_for: tidy]",
+    )
+    runs.send("parent", "fail")
+    runs.send("order", "tidy")
+    runs.send("parent", "go")
+    assert runs.effects == ["charge", "refund"]

@@ -48,6 +48,7 @@ def test_it_goes_on_from_the_chunks_up_to_the_entry(project, way, kind, kept):
         assert chunks_of(project, run) == old
     project.drain()
     assert q.status(run).state["text"] == old[:kept] + new[kept:]
+    assert chunks_of(project, run) == old[: kept if way == "fork" else None] + new[kept:]
 
 
 def test_an_attempt_that_outlives_a_rewind_leaves_no_chunks_with_a_gap_before_them(project):

@@ -99,9 +99,8 @@ class ChildFrame(frames.Child, WatchingFrame, tag="workflow"):
             return
         self.child_failed = False
         watcher = self._watcher(run, strand) if awaited else None
-        run.outbox.append(
-            (self.child, Cancel(by=run.id, watcher=watcher, unless_failed=spares_failed))
-        )
+        cancel = Cancel(by=run.id, watcher=watcher, unless_failed=spares_failed)
+        run.outbox.append((self.child, cancel))
         self._set_waiting(run, stopping=awaited)
 
     def set_aside(self, run: Run, strand: Strand, step: Child) -> None:
