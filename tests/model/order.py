@@ -215,7 +215,7 @@ class Order:
             orders = list(dropwhile({"resumed", "retried"}.__contains__, orders))  # sent earlier
         if orders[:1] == ["suspended"] and self.is_awaited(child):
             del orders[0]  # a machine halts its failed action before it fails itself
-        return orders[:1] == ["cancel_requested"]
+        return orders[:1] in (["cancel_requested"], ["abandoned"])
 
     def is_awaited(self, child):
         """Whether its parent hears of its end before cleaning up."""

@@ -182,7 +182,7 @@ def run_workflow(step, scope):
         wait.follow(child)
         yield from until(lambda: wait.ending)
         is_repaired = is_repairing and not child.cleanup.failed_compensations
-        is_old_end = wait.told == "cancel" or is_repaired or wait.is_early
+        is_old_end = wait.told in ("cancel", "abandon") or is_repaired or wait.is_early
         if not (wait.has_output() or scope.strand.is_stopped or is_old_end):
             error, wait.has_failed = wait.ending.as_error().at(wait.name), True
             yield from scope.strand.fail(error, unless=wait.has_output)
@@ -194,7 +194,7 @@ def run_workflow(step, scope):
         is_repairing = child.cleanup.compensation in ("running", "failed") and not is_given_up
         if is_given_up or child.cleanup.compensation == "completed":
             child = start()
-        elif child.has_ended or child.ending != "failed":  # otherwise it is retried once it ends
+        else:
             run.post(child, "retry")
 
 

@@ -89,13 +89,16 @@ class ChildWait(Wait):
 
     def __init__(self, step, scope):
         super().__init__(name_of(step), scope)
-        self.step, self.undo = step, None
+        self.step, self.undo, self.is_early = step, None, False
         self.must_end_again = False  # it had failed, and is now being cancelled
 
     def follow(self, child):
         self.child, self.ending, self.told, self.has_failed = child, None, None, False
-        child.owner, self.is_early = self, child.ending == "failed" and not child.has_ended
-        for report in [each for each in self.run.inbox if each.options.get("wait") is self]:
+        was_early, child.owner = self.is_early, self
+        # A retry that finds the child cleaning up is repeated once it has ended.
+        self.is_early = not was_early and child.ending == "failed" and not child.has_ended
+        reports = [each for each in self.run.inbox if each.options.get("wait") is self]
+        for report in [] if was_early else reports:
             will_go_on = report.payload.can_retry or report.payload.undo_error or child.is_resumable
             if will_go_on or report.sender != child.id:  # the report is out of date
                 self.run.inbox.remove(report)
@@ -109,7 +112,8 @@ class ChildWait(Wait):
         if ending.can_retry and self.told in ("cancel", "abandon"):  # it was cleaning up by then
             self.told = None
             self.child.inbox[:] = [it for it in self.child.inbox if not it.options.get("spares")]
-        is_too_late = strand.is_stopped and ending.status == "cancelled" and not self.has_failed
+        has_failed = self.has_failed or self.undo
+        is_too_late = strand.is_stopped and ending.status == "cancelled" and not has_failed
         self.is_success = ending.took_effect and (ending.status == "completed" or is_too_late)
         cleanup.error = ending.undo_error or cleanup.error
         if ending.took_effect and (strand.is_cancelled or not self.is_success):
