@@ -40,7 +40,7 @@ def deliver(run: Run, input: Result | Woke | RunEnded | ChildStopped) -> None:
             run.record(input)
             call_top(run, strand, frame.wake)
     elif isinstance(input, RunEnded):
-        if isinstance(frame, WatchingFrame):
+        if isinstance(frame, WatchingFrame) and not frame.is_outdated(input):
             run.record(input)
             call_top(run, strand, frame.hear, input)
     elif isinstance(input, ChildStopped):

@@ -89,6 +89,7 @@ def _tell(run: Run, watcher: Watcher) -> None:
         undo_error=position.undo_error if to_parent and position.origin.depth else None,
         error=position.error,
         permanent=position.permanent and not position.compensated,
+        failed_at=run.seq if run.status == "failed" else 0,
         awaits_parent=to_parent and awaits_parent(run),
     )
     run.outbox.append((watcher.run, news))

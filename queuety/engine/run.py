@@ -76,8 +76,8 @@ class Services(Protocol):
     def can_follow(self, parent: Run, child_id: str) -> bool:
         """Whether the child has completed, still can, or has yet to undo its steps."""
 
-    def is_failing(self, child_id: str) -> bool:
-        """Whether the child has failed and is still cleaning up, so that it refuses a retry."""
+    def peek(self, run_id: str) -> Run | None:
+        """Another run as it is now, only to be read."""
 
     def is_sender_waiting(self, run: Run, signal: Signal) -> bool:
         """Whether the event's sender will hear of a refusal that is decided now."""

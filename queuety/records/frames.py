@@ -111,4 +111,5 @@ class Child(Timed):
     stopping: bool = False  # the run waits for the child's answer to a `Cancel` or a `Suspend`
     child_failed: bool = False  # the child has failed, and was neither retried nor abandoned since
     given_up: bool = False  # the child was cancelled or abandoned
+    retried_at: int = 0  # the child's latest entry when the step last retried it
     retry_early: bool = False  # a retry found the child cleaning up, so it is retried once it ends

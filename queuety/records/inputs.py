@@ -126,6 +126,7 @@ class RunEnded(Addressed, tag="run_ended", kw_only=True):
     still_busy: bool = False  # a `ChildStopped` follows, once its cancelled handlers stop
     undo_error: JsonObject | None = None  # of a child's failed compensation, for its parent
     permanent: bool = False  # a retry of that run would only repeat its error
+    failed_at: int = 0  # for a failed run, its latest entry when it sent this
     awaits_parent: bool = False  # a failed child, which its parent has yet to retry or abandon
 
 

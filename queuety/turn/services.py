@@ -116,25 +116,20 @@ class Services(Reader):
         return attempt(_DryServices(self))
 
     def can_follow(self, parent: Run, child_id: str) -> bool:
-        child = self._peek(child_id)
+        child = self.peek(child_id)
         return child is not None and relatives.can_be_followed(child, parent.id)
 
-    def is_failing(self, child_id: str) -> bool:
-        child = self._peek(child_id)
-        return child is not None and child.ending == "failed" and not child.is_finished
+    def peek(self, run_id: str) -> Run | None:
+        if run_id in self.runs:
+            return self.runs[run_id]
+        row = self.transaction.first(queries.load, ids=[run_id])
+        return self.decode(row) if row else None
 
     def is_sender_waiting(self, run: Run, signal: Signal) -> bool:
         return self.awaited_event == (run.id, signal.entry)
 
     def may_record(self, kind: type[Entry]) -> bool:
         return True
-
-    def _peek(self, id: str) -> Run | None:
-        """A run as it is now, which this turn need not have locked."""
-        if id in self.runs:
-            return self.runs[id]
-        row = self.transaction.first(queries.load, ids=[id])
-        return self.decode(row) if row else None
 
     def _exists(self, id: str) -> bool:
         return id in self.runs or bool(self.transaction.all(queries.statuses, ids=[id]))

@@ -149,8 +149,8 @@ class _RecordedServices:
 
     start = recipient = existing = can_follow = answer
 
-    def is_failing(self, child_id: str) -> bool:
-        return False
+    def peek(self, run_id: str) -> None:
+        return None
 
     def dry_run(self, attempt: object) -> Any:
         entry = self._upcoming()

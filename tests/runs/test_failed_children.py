@@ -304,3 +304,20 @@ def test_a_child_that_a_catch_cancelled_too_late_is_compensated_once(project):
     runs.send("order", "tidy")
     runs.send("parent", "go")
     assert runs.effects == ["charge", "refund"]
+
+
+def test_a_retry_ignores_a_failure_that_was_still_on_its_way(project, monkeypatch):
+    project.freeze_clock(1_800_000_000)  # 08:00
+    check = "{if: now < '2027-01-15T10:00', fail: down}"
+    runs = Family(
+        project,
+        parent=f"steps: [{child('order', 'catch: [fail: again]')}]",
+        order=f"steps: [{check}, {do('ship')}]",
+    )
+    parent, order = runs["parent"].id, runs["order"].id
+    with monkeypatch.context() as patch:  # the child's new report stays in the outbox
+        patch.setattr("queuety.client.transactions._MESSAGE_ROUNDS", 0)
+        project.q.retry(order)
+    project.clock.now += 3 * 3600
+    project.q.retry(parent)
+    assert (runs.effects, runs["parent"].status) == (["ship"], "completed")

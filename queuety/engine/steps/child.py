@@ -19,12 +19,16 @@ class ChildFrame(frames.Child, WatchingFrame, tag="workflow"):
     def enter(self, run: Run, strand: Strand, step: Child) -> Move:
         payload = evaluate(run, strand, step.payload)
         limits.count_starts(run, 1)
-        self.following = self.retry_early = False
+        self.following, self.retry_early, self.retried_at = False, False, 0
         self.child = run.services.start(
             run, step.workflow, payload, None, self._watcher(run, strand)
         )
         run.record(entries.RunStarted(of=self.ticket, run=self.child, name=step.workflow))
         return None
+
+    def is_outdated(self, end: RunEnded) -> bool:
+        """Whether it reports a failure from before the retry, which was still on its way then."""
+        return end.run == self.child and 0 < end.failed_at <= self.retried_at
 
     def hear(self, run: Run, strand: Strand, step: Child, end: RunEnded) -> Move:
         if end.run != self.child:
@@ -67,7 +71,10 @@ class ChildFrame(frames.Child, WatchingFrame, tag="workflow"):
         run.record(entries.ChildFollowed(of=self.ticket, run=child))
         if child is None:
             return self.enter(run, strand, step)
-        self.following, self.retry_early = True, run.services.is_failing(child)
+        self.following = True
+        if seen := run.services.peek(child):
+            self.retried_at = seen.seq
+            self.retry_early = seen.ending == "failed" and not seen.is_finished
         run.outbox += [(child, Resume(by=run.id)), (child, Retry(by=run.id))]
         self.watch(run, strand, child)
         return None

@@ -46,6 +46,9 @@ class WatchingFrame(TimedFrame):
     def watch(self, run: Run, strand: Strand, id: str) -> None:
         run.outbox.append((id, Watch(Watcher(run.id, strand.id, self.ticket))))
 
+    def is_outdated(self, end: RunEnded) -> bool:
+        return False
+
     def hear(self, run: Run, strand: Strand, step: Any, end: RunEnded) -> Move:
         """A run that it watches has ended."""
         raise NotImplementedError
